@@ -1,0 +1,1 @@
+complete --command inspectcli --no-files --arguments "(env _INSPECTCLI_COMPLETE=complete_fish _TYPER_COMPLETE_FISH_ACTION=get-args _TYPER_COMPLETE_ARGS=(commandline -cp) inspectcli)" --condition "env _INSPECTCLI_COMPLETE=complete_fish _TYPER_COMPLETE_FISH_ACTION=is-args _TYPER_COMPLETE_ARGS=(commandline -cp) inspectcli"

@@ -1,0 +1,1 @@
+"""Records, geometry and errors: what every other layer shares."""

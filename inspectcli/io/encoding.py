@@ -1,0 +1,85 @@
+"""Encoding pictures, with the time and position of the photo that they came from."""
+
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from inspectcli.core.pixels import without_alpha
+from inspectcli.io.pictures import FORMATS, exif_of, opened
+
+QUALITY = 95
+# The other tags of a file's first directory describe its own pixels: their size, layout and orientation.
+KEPT_TAGS = [ExifTags.Base[name] for name in ("Make", "Model", "DateTime", "ImageDescription", "Artist", "Copyright")]
+
+
+@dataclass(frozen=True, slots=True)
+class Metadata:
+    exif: bytes = b""
+    xmp: bytes = b""
+    icc_profile: bytes = b""
+
+
+def metadata_of(path: Path) -> Metadata:
+    """What still holds of a photo's metadata once its pixels are upright and changed."""
+    with opened(path, path) as image:
+        source, exif = exif_of(image), Image.Exif()
+        exif.update({tag: source[tag] for tag in KEPT_TAGS if tag in source})
+        for directory in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo):
+            if tags := dict(source.get_ifd(directory)):
+                # Maker notes and the interoperability block hold offsets that are wrong in any other file.
+                for tag in (ExifTags.IFD.MakerNote, ExifTags.IFD.Interop):
+                    tags.pop(tag, None)
+                exif[directory] = tags
+        xmp = re.sub(rb'(tiff:Orientation(?:="|>))\d', rb"\g<1>1", image.info.get("xmp") or b"")
+        profile = image.info.get("icc_profile") if image.mode not in ("CMYK", "LAB") else None
+        return Metadata(exif.tobytes() if exif else b"", xmp, profile or b"")
+
+
+def holds(suffix: str, pixels: np.ndarray) -> bool:
+    """Whether a file of this kind can store the picture at its depth."""
+    match FORMATS.get(suffix.lower()):
+        case "TIFF":
+            return True
+        case "PNG":
+            return pixels.dtype != np.float32
+        case "JPEG":
+            return pixels.dtype == np.uint8 and pixels.shape[2:] in ((), (3,)) and max(pixels.shape) <= 65500
+        case "WEBP":
+            return pixels.dtype == np.uint8 and max(pixels.shape) <= 16383
+        case "BMP":
+            return pixels.dtype == np.uint8 and pixels.shape[2:] in ((), (3,))
+    return False
+
+
+def lossless_suffix(pixels: np.ndarray) -> str:
+    return ".tif" if pixels.dtype == np.float32 else ".png"
+
+
+def encode(pixels: np.ndarray, suffix: str, metadata: Metadata) -> bytes:
+    """The content of a picture file of a kind that `holds` the pixels."""
+    kind = FORMATS[suffix.lower()]
+    # A profile names its colour space, and one for grey does not fit a picture that has been drawn on in colour.
+    space = b"GRAY" if without_alpha(pixels).ndim == 2 else b"RGB "
+    profile = metadata.icc_profile if metadata.icc_profile[16:20] == space else b""
+    if kind == "JPEG" or (pixels.ndim == 3 and pixels.dtype != np.uint8):
+        if pixels.ndim == 3:
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
+        blocks = {cv2.IMAGE_METADATA_EXIF: metadata.exif[6:], cv2.IMAGE_METADATA_XMP: metadata.xmp}
+        blocks = {key: block for key, block in (blocks | {cv2.IMAGE_METADATA_ICCP: profile}).items() if block}
+        arrays = [np.frombuffer(block, np.uint8) for block in blocks.values()]
+        settings = [cv2.IMWRITE_JPEG_QUALITY, QUALITY] if kind == "JPEG" else []
+        done, data = cv2.imencodeWithMetadata(f".{kind.lower()}", pixels, list(blocks), arrays, settings)
+        if not done:
+            raise ValueError(f"cannot be encoded as {kind}")
+        return data.tobytes()
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(
+        file, kind, quality=QUALITY if kind == "WEBP" else None, compress_level=1,
+        exif=metadata.exif, xmp=metadata.xmp, icc_profile=profile,
+    )  # fmt: skip
+    return file.getvalue()

@@ -1,0 +1,86 @@
+"""Reading text and JSON, and writing files whole or not at all."""
+
+import json
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+from inspectcli.core.errors import InputError
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """An absolute path with no links among its folders, so that `..` can be followed from it as text."""
+    path = Path(path)
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path") from error
+
+
+def parse_json(data: bytes, name: object, kind: Any = Any) -> Any:
+    """Decode a JSON document as `kind`, taking numbers in quotes as numbers."""
+    try:
+        return msgspec.json.decode(data.decode(json.detect_encoding(data)), type=kind, strict=False)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name}: byte {error.start} is not UTF-8; save the file as UTF-8") from error
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name}: not the expected kind of JSON: {error}; correct it or export it again") from error
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{name}: empty, cut short or not JSON ({error}); correct it or export it again") from error
+
+
+def refuse_overwrite(dest: Path, inputs: Iterable[Path | None]) -> None:
+    """Stop if `dest` is one of the inputs, under any name."""
+    if dest.exists() and any(path and path.exists() and dest.samefile(path) for path in inputs):
+        raise InputError(f"{dest} is an input and would be overwritten; write somewhere else")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Blame a full disk or a missing permission on the output it concerns."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot write: {error.strerror}; make room, or write somewhere else") from error
+
+
+def scratch(path: Path) -> IO[bytes]:
+    """A nameless file in the folder of `path`. It vanishes however the process ends."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give a file name")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryFile(dir=path.parent)
+
+
+def publish(path: Path, *parts: bytes | IO[bytes]) -> None:
+    """Replace `path` with the parts, one after another, in one step."""
+    path = path.resolve()
+    temporary = path.with_name(f".inspect-{secrets.token_hex(6)}.part")
+    with writing(path):
+        try:
+            with temporary.open("xb") as file:
+                for part in parts:
+                    if isinstance(part, bytes):
+                        file.write(part)
+                    else:
+                        part.seek(0)
+                        shutil.copyfileobj(part, file)
+                file.flush()
+                os.fsync(file.fileno())
+            if path.exists():
+                shutil.copymode(path, temporary)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)

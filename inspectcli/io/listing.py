@@ -1,0 +1,55 @@
+"""Finding the files in a folder."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from natsort import natsort_keygen
+
+from inspectcli.core.errors import InputError
+from inspectcli.io.pictures import FORMATS
+
+# Photos that cannot be read. Each is reported, unless the camera saved a readable twin, so that none is passed over.
+UNREADABLE = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".gif", ".pgm", ".ppm", ".exr"}
+UNREADABLE |= {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"}
+SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+
+natural = natsort_keygen()
+
+
+def suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def stem(name: str) -> str:
+    """The name without its suffix, folders included."""
+    return os.path.splitext(name)[0]
+
+
+def files_in(folder: Path, skip: Path | None = None) -> list[str]:
+    """The relative names of all visible files under a folder, with 2 before 10."""
+
+    def walk(here: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
+        if (real := os.path.realpath(here)) in above or (prefix and real == str(skip)):
+            return
+        try:
+            with os.scandir(here) as entries:
+                listed = [(entry.name, entry.is_dir()) for entry in entries if not entry.name.startswith(".")]
+        except OSError as error:
+            raise InputError(f"{here}: {error.strerror}; make it readable, or move it away") from error
+        listed.sort(key=lambda entry: (natural(entry[0]), entry[0]))
+        for name, is_folder in listed:
+            if not is_folder:
+                yield prefix + name
+            elif name not in SYSTEM_FOLDERS:
+                yield from walk(os.path.join(here, name), f"{prefix}{name}/", above | {real})
+
+    return list(walk(str(folder), "", frozenset()))
+
+
+def pictures_among(names: list[str]) -> list[str]:
+    """The names that are pictures."""
+    twins = {stem(name) for name in names if suffix(name) in FORMATS}
+    return [
+        name for name in names if suffix(name) in FORMATS or (suffix(name) in UNREADABLE and stem(name) not in twins)
+    ]

@@ -1,0 +1,21 @@
+"""The choices that every reader takes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReadOptions:
+    format: str | None = None
+    """The source's format, where it cannot be told."""
+    images: Path | None = None
+    """The folder that holds the pictures which a label file names."""
+    label_frame: Literal["upright", "stored"] | None = None
+    """Which way up labels were drawn on photos with an orientation tag, where it cannot be told."""
+    partial: bool = False
+    """Accept a stream that is cut."""
+    need_pictures: bool = True
+    """When false, labels whose picture cannot be opened are read on their own word."""
+    skip: Path | None = None
+    """A folder to leave out of listings: the run's own DEST."""

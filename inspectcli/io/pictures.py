@@ -1,0 +1,157 @@
+"""Opening and decoding picture files. Pillow reads the headers; OpenCV decodes what it does faster or deeper."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+
+from inspectcli.core.errors import PictureError
+from inspectcli.core.pixels import upright
+
+log = logging.getLogger(__name__)
+
+FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".jpe": "JPEG", ".jfif": "JPEG", ".mpo": "JPEG", ".png": "PNG"}
+FORMATS |= {".tif": "TIFF", ".tiff": "TIFF", ".webp": "WEBP", ".bmp": "BMP"}
+MAX_PIXELS = 500_000_000
+
+# Pillow refuses a file at twice its limit, before decoding, and only warns below that.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+JPEG_END = b"\xff\xd9"
+REDUCED = {1: 0, 2: cv2.IMREAD_REDUCED_GRAYSCALE_2, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4}
+REDUCED |= {8: cv2.IMREAD_REDUCED_GRAYSCALE_8}
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """What a file's header says. The size is that of the upright picture."""
+
+    width: int
+    height: int
+    orientation: int
+
+
+@contextmanager
+def opened(file: IO[bytes] | Path, name: object) -> Iterator[ImageFile.ImageFile]:
+    """Open a picture by its content, whatever its suffix. Every way of failing becomes a `PictureError`."""
+    try:
+        with Image.open(file, formats=list(dict.fromkeys(FORMATS.values()))) as image:
+            yield image
+    except Image.DecompressionBombError as error:
+        raise PictureError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels; cut it into parts") from error
+    except UnidentifiedImageError as error:
+        raise PictureError(
+            f"{name}: empty, damaged, or not a JPEG, PNG, TIFF, WebP or BMP picture; copy it again or convert it"
+        ) from error
+    except (OSError, SyntaxError, ValueError, EOFError, cv2.error) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise unreadable(name, error) from error
+        raise PictureError(f"{name}: cut short or damaged ({error}); copy it again from the original") from error
+
+
+def unreadable(name: object, error: OSError) -> PictureError:
+    return PictureError(f"{name}: {error.strerror}; restore the picture, or name its folder with --images")
+
+
+def exif_of(image: Image.Image) -> Image.Exif:
+    """The EXIF block ahead of the pixels. PNG's own `getexif` would decode the whole picture to look behind them."""
+    return Image.Image.getexif(image)
+
+
+def _header(image: Image.Image) -> Picture:
+    tag = exif_of(image).get(ExifTags.Base.Orientation, 1)
+    orientation = int(tag) if tag in range(1, 9) else 1
+    swapped = orientation >= 5 and image.format != "TIFF"  # Pillow turns TIFFs itself.
+    return Picture(*(image.size[::-1] if swapped else image.size), orientation)
+
+
+def probe(path: Path) -> Picture:
+    """Read a picture's header, and make sure that the file has its end, without decoding it."""
+    with opened(path, path) as image:
+        picture = _header(image)
+        if image.format == "TIFF" and getattr(image, "is_animated", False):
+            log.warning("%s: has several pages and only the first is read; save each page as its own file", path)
+        _require_end(image)
+        return picture
+
+
+def _require_end(image: Image.Image) -> None:
+    end = {"JPEG": JPEG_END, "MPO": JPEG_END, "PNG": b"IEND\xaeB`\x82"}.get(image.format or "")
+    if end and (file := getattr(image, "fp", None)):
+        pixels_start = file.tell()
+        file.seek(-len(end), io.SEEK_END)
+        if file.read() != end:  # Cameras pad their files, so look further.
+            file.seek(pixels_start)
+            if end not in file.read():
+                raise EOFError("its end is missing")
+
+
+def decode(path: Path, shrink: float = 1) -> tuple[np.ndarray, Picture]:
+    """The upright pixels at the file's own depth. A JPEG may come up to `shrink` times smaller, which is faster."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from error
+    return decode_bytes(data, path, shrink)
+
+
+def decode_bytes(data: bytes, name: object, shrink: float = 1) -> tuple[np.ndarray, Picture]:
+    """As `decode`, from a file's content."""
+    with opened(io.BytesIO(data), name) as image:
+        picture = _header(image)
+        if image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L"):
+            pixels = _decode_jpeg(data, image.mode, shrink)
+        elif image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[:1]):
+            pixels = _opencv(data, cv2.IMREAD_UNCHANGED)  # Pillow would keep only the top 8 bits of deep colour.
+            if pixels.ndim == 3:
+                pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
+        else:
+            pixels = _decode_with_pillow(image)
+        return pixels if image.format == "TIFF" else upright(pixels, picture.orientation), picture
+
+
+def _opencv(data: bytes, flags: int) -> np.ndarray:
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if pixels is None:
+        raise EOFError("it does not decode")
+    return pixels
+
+
+def _decode_jpeg(data: bytes, mode: str, shrink: float) -> np.ndarray:
+    flags = REDUCED[max(factor for factor in REDUCED if factor <= max(1, shrink))] | cv2.IMREAD_IGNORE_ORIENTATION
+    pixels = _opencv(data, flags | (cv2.IMREAD_COLOR_RGB if mode == "RGB" else cv2.IMREAD_GRAYSCALE))
+    # When its data runs out early, libjpeg paints the rest mid-grey and reports success: a picture with no defects.
+    if np.all(pixels[-1, -1] == 128):
+        _decode_strictly(data)
+    return pixels
+
+
+def _decode_strictly(data: bytes) -> None:
+    import av
+
+    decoder = av.CodecContext.create("mjpeg", "r")
+    decoder.options = {"err_detect": "explode+bitstream+buffer"}
+    try:
+        decoder.decode(av.Packet(data))
+    except av.InvalidDataError as error:
+        raise EOFError("part of the picture is missing") from error
+
+
+def _decode_with_pillow(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith("I;16"):
+        return np.asarray(image).astype(np.uint16, copy=False)
+    if image.mode in ("I", "F"):
+        return np.asarray(image).astype(np.float32, copy=False)
+    if image.mode not in ("L", "LA", "RGB", "RGBA"):
+        return np.asarray(image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB"))
+    return np.asarray(image)

@@ -1,0 +1,78 @@
+"""Saving records' pictures into a staged folder."""
+
+import re
+import shutil
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from inspectcli.core.errors import PictureError
+from inspectcli.core.pool import ordered_map
+from inspectcli.core.records import Origin, Record
+from inspectcli.io import encoding, pictures
+from inspectcli.io.files import writing
+from inspectcli.io.loading import load
+from inspectcli.io.staging import Staging, safe_name
+
+TAG = re.compile(r"#(frame|crop|copy)=([\d,]+)")
+
+
+def file_name(record: Record, *, lossless: bool = False) -> PurePosixPath:
+    """The record's relative name, with its frame, crop and copy worked into the stem."""
+    name = safe_name(TAG.sub("", record.id))
+    tags = "".join(
+        f"_{tag}{value.replace(',', '-').zfill(6 * (tag == 'frame'))}" for tag, value in TAG.findall(record.id)
+    )
+    suffix = name.suffix if name.suffix.lower() in pictures.FORMATS else ".jpg"
+    if record.pixels is not None and (lossless or not encoding.holds(suffix, record.pixels)):
+        suffix = encoding.lossless_suffix(record.pixels)
+    elif lossless and suffix.lower() not in (".tif", ".tiff"):
+        suffix = ".png"
+    return name.with_name(name.stem + tags + suffix)
+
+
+def save_pictures(
+    records: Iterable[Record],
+    staging: Staging,
+    name: Callable[[Record], PurePosixPath | None],
+    threads: int | None,
+) -> Iterator[Record]:
+    """Save each picture under the name that `name` claims for it, if any, and point its record at the new file."""
+
+    def jobs() -> Iterator[tuple[Record, PurePosixPath | None]]:
+        for record in records:
+            chosen = None if record.status == "failed" or record.placeholder else name(record)
+            if chosen or staging.names:
+                staging.protect(record.path, (record.origin or record).path)
+            yield record, chosen
+
+    def save(job: tuple[Record, PurePosixPath | None]) -> Record:
+        record, chosen = job
+        try:
+            return _save(record, chosen, staging) if chosen else record
+        except PictureError as error:
+            return record.failed(error)
+
+    return ordered_map(save, jobs(), threads)
+
+
+def _save(record: Record, name: PurePosixPath, staging: Staging) -> Record:
+    source = record.path if record.path and record.path.suffix.lower() in pictures.FORMATS else None
+    origin = record.origin
+    if source and record.pixels is None and not record.window and not record.decoder:
+        pictures.probe(source)
+        with writing(staging.folder / name):
+            shutil.copyfile(source, staging.place(name))
+    else:
+        pixels = load(record)
+        # A PNG saved under a .jpg name may be deeper than JPEG is.
+        kind = name.suffix if encoding.holds(name.suffix, pixels) else encoding.lossless_suffix(pixels)
+        try:
+            metadata = encoding.metadata_of(source) if source and source.exists() else encoding.Metadata()
+            data = encoding.encode(pixels, kind, metadata)
+        except (ValueError, TypeError, OSError, struct.error) as error:
+            raise PictureError(f"{record.path}: cannot be saved with its metadata ({error}); save it again") from error
+        staging.write(name, data)
+        origin = origin or Origin("copy", record.id, record.path, record.width, record.height)
+    return replace(record, path=staging.folder / name, origin=origin, window=None, pixels=None, decoder=None)

@@ -1,0 +1,1 @@
+"""Array code with no files and no models."""

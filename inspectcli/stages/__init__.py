@@ -1,0 +1,1 @@
+"""One function per command, over streams of records."""

@@ -1,0 +1,86 @@
+"""`detect`: find objects with a trained model."""
+
+import logging
+import os
+from dataclasses import replace
+
+from inspectcli.core.errors import some
+from inspectcli.core.pool import cores
+from inspectcli.core.records import Findings, Record
+from inspectcli.core.stream import Header, Stream
+from inspectcli.io.loading import load_rgb
+from inspectcli.io.model_file import Manifest, Model, load_model
+from inspectcli.runtime.detector import Detector
+from inspectcli.runtime.engines import Device, open_engine
+from inspectcli.stages.each import each_picture
+
+log = logging.getLogger(__name__)
+
+
+def detect(
+    stream: Stream,
+    model: Model | str | os.PathLike[str],
+    *,
+    min_score: float | None = None,
+    keep: bool = False,
+    size: int | None = None,
+    precision: str | None = None,
+    device: Device = "auto",
+    threads: int | None = None,
+) -> Stream:
+    """Replace each record's findings with the model's, or add to them with `keep`.
+
+    The model's own thresholds and input size apply unless `min_score` or `size` is given.
+    """
+    loaded = model if isinstance(model, Model) else load_model(model)
+    loaded.require("detect")
+    manifest = loaded.manifest
+    longest, threads = size or manifest.input_size, threads or cores()
+    engine, precision = open_engine(loaded, device, precision, threads)
+    detector = Detector(engine, manifest.classes, manifest.thresholds, min_score)
+    if blind := blind_classes(manifest):
+        log.warning(
+            "%s: found no %s in validation, so do not trust it to now; train it further", loaded.path, some(blind)
+        )
+    usual = manifest.training.get("largest_side", 0) * longest / manifest.input_size
+    warned = False
+
+    def find(record: Record) -> Record:
+        nonlocal warned
+        if 0 < 2 * max(usual, longest) < max(record.width, record.height) and not warned:
+            warned = True
+            log.warning(
+                "%s: is over twice as large as any picture that the model learnt from, and is shrunk to %d px; "
+                "small defects may vanish, so raise --size or train on pictures like it",
+                record.id,
+                longest,
+            )
+        found = detector(record, load_rgb(record, longest))
+        return replace(record, status="checked", findings=Findings.join([record.findings, found]) if keep else found)
+
+    def describe(header: Header) -> Header:
+        header = header.with_classes(manifest.classes)
+        thresholds = {name: max(score, min_score or 0) for name, score in manifest.thresholds.items()}
+        return replace(
+            header,
+            categories=tuple(category for category in header.categories if keep or category.name in thresholds),
+            thresholds=header.thresholds | thresholds if keep else thresholds,
+            inputs=(*header.inputs, loaded.path),
+        ).with_stage(
+            "detect",
+            model=loaded.path.name,
+            sha256=loaded.sha256,
+            size=longest,
+            precision=precision,
+            min_score=min_score,
+        )
+
+    # A picture that fails must not go on with the labels it came with, as if they had been found.
+    records = stream.records() if keep else (replace(record, findings=Findings.of()) for record in stream.records())
+    # One worker more than there are cores has the next picture decoded when the network comes free.
+    return stream.then(each_picture(find, records, threads + (threads > 1)), describe)
+
+
+def blind_classes(manifest: Manifest) -> list[str]:
+    """The classes of which a model hit not one object in validation."""
+    return [name for name, figures in manifest.validation.get("classes", {}).items() if figures["recall"] == 0]

@@ -1,0 +1,39 @@
+"""How far a training has come, by its steps or by the clock."""
+
+import time
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Budget:
+    """With both a number of steps and a time, whichever runs out first ends the training."""
+
+    steps: int | None
+    seconds: float | None
+    started: float
+    """When this command started, by `time.monotonic`."""
+    spent_before: float = 0
+    """The seconds that earlier runs of a resumed training took."""
+
+    @property
+    def spent(self) -> float:
+        return self.spent_before + time.monotonic() - self.started
+
+    @property
+    def left(self) -> float:
+        return float("inf") if self.seconds is None else self.seconds - self.spent
+
+    def advance(self, progress: float, steps: int, elapsed: float, reserve: float) -> float:
+        """The progress, from 0 to 1, after `steps` steps of which the last took `elapsed` seconds.
+
+        What remains of the schedule is spread over the time that remains, less `reserve`. So the rate reaches its
+        floor at the deadline however the machine's speed changes, and never jumps when a run is resumed.
+        """
+        by_steps = steps / self.steps if self.steps else 0
+        if self.seconds is None:
+            return by_steps
+        left = self.left - reserve
+        by_time = 1 if left < elapsed else progress + (1 - progress) * elapsed / (left + elapsed)
+        # While the steps are on course to fit, they alone set the schedule, which keeps the run repeatable.
+        fits = self.steps and self.spent / self.seconds < max(by_steps, 0.25) and by_time < 1
+        return max(progress, by_steps) if fits else max(by_steps, by_time)

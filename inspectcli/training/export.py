@@ -1,0 +1,74 @@
+"""From a torch network to the graphs in a model file."""
+
+import contextlib
+import io
+import logging
+import tempfile
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from inspectcli.core.errors import InputError
+from inspectcli.io.model_file import INT8_GRAPH, INT8_WEIGHTS, Model
+from inspectcli.runtime.cpu_engine import openvino, read_graph
+from inspectcli.runtime.engines import Engine
+
+CALIBRATION_PICTURES = 64
+
+
+def to_onnx(net: nn.Module, outputs: Sequence[str]) -> bytes:
+    """The graph of a network on the CPU, for uint8 `pictures` of any batch size, height and width."""
+    file: Any = io.BytesIO()
+    axes = {"pictures": {0: "batch", 1: "height", 2: "width"}} | {name: {0: "batch", 1: "cells"} for name in outputs}
+    example = torch.zeros(1, 64, 96, 3, dtype=torch.uint8)
+    with warnings.catch_warnings(action="ignore"):
+        # The tracing exporter is deprecated, but the new one takes ten times as long, out of the user's --minutes.
+        torch.onnx.export(
+            net, (example,), file, input_names=["pictures"], output_names=outputs, dynamic_axes=axes, dynamo=False
+        )
+    return bytes(file.getvalue())
+
+
+def check_agreement(exported: Engine, original: Engine, pictures: np.ndarray) -> None:
+    """Stop unless the exported graph computes what the network does."""
+    for theirs, ours in zip(exported(pictures), original(pictures), strict=True):
+        if theirs.shape != ours.shape or not np.allclose(theirs, ours, rtol=1e-3, atol=1e-3 * np.abs(ours).max()):
+            raise InputError("the exported graph disagrees with torch, so no model was written; please report this")
+
+
+def to_int8(model: Model, samples: Sequence[np.ndarray]) -> dict[str, bytes]:
+    """The parts that hold a model's graph in 8 bits, with its ranges taken from `samples`."""
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # nncf makes it look for a CUDA compiler.
+    import nncf
+
+    nncf.set_log_level(logging.ERROR)
+    graph = read_graph(model)
+    # nncf draws its progress on stdout, which belongs to the data.
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        quantised = nncf.quantize(
+            graph,
+            nncf.Dataset(samples),
+            subset_size=len(samples),
+            ignored_scope=nncf.IgnoredScope(names=_decoding(graph), validate=False),
+            # 7-bit weights cannot overflow on a CPU without VNNI, so what was validated here holds there too.
+            advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        openvino.save_model(quantised, Path(folder, INT8_GRAPH), compress_to_fp16=False)
+        return {name: Path(folder, name).read_bytes() for name in (INT8_GRAPH, INT8_WEIGHTS)}
+
+
+def _decoding(graph: Any) -> list[str]:
+    """The nodes after the last convolutions. They compute pixel positions, for which 8 bits are too few."""
+    names, waiting = set(), list(graph.get_results())
+    while waiting:
+        node = waiting.pop()
+        if node.get_type_name() not in ("Convolution", "ShapeOf") and node.get_friendly_name() not in names:
+            names.add(node.get_friendly_name())
+            waiting += [value.get_node() for value in node.input_values()]
+    return sorted(names)

@@ -1,0 +1,54 @@
+"""Spreading one training step over a CPU's cores.
+
+A small network's layers are too short to share out one by one: the cores spend their time meeting, and spin while
+another program holds one of them. So each core takes its own part of the batch through the whole network.
+"""
+
+import copy
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+SMALLEST_SHARE = 4
+
+
+class Shares:
+    def __init__(self, pool: ThreadPoolExecutor, count: int) -> None:
+        self.pool, self.count = pool, count
+        self._replicas: dict[nn.Module, list[nn.Module]] = {}
+
+    def backward(self, net: nn.Module, losses_of: Callable[[Any, int], dict[str, Tensor]]) -> dict[str, float]:
+        """Set the gradients of `net` to the mean over all shares of `losses_of(replica, share)`; return those losses."""
+        weights = list(net.parameters())
+        if net not in self._replicas:  # Replicas hold the same weights, but batch norm statistics of their own.
+            copies = (copy.deepcopy(net, {id(weight): weight for weight in weights}) for _ in range(self.count - 1))
+            self._replicas[net] = [net, *copies]
+
+        def one(share: int) -> tuple[dict[str, float], tuple[Tensor, ...]]:
+            losses = losses_of(self._replicas[net][share], share)
+            total = torch.stack(list(losses.values())).sum() / self.count
+            return {name: loss.item() for name, loss in losses.items()}, torch.autograd.grad(total, weights)
+
+        losses, gradients = zip(*self.pool.map(one, range(self.count)), strict=True)
+        for weight, (first, *others) in zip(weights, zip(*gradients, strict=True), strict=True):
+            weight.grad = torch.empty_like(weight).copy_(first)  # Fused optimisers need the weight's own layout.
+            for other in others:
+                weight.grad.add_(other)
+        return {name: sum(each[name] for each in losses) / self.count for name in losses[0]}
+
+
+@contextmanager
+def sharing(batch: int, threads: int) -> Iterator[Shares]:
+    """As many equal shares of a batch as there are threads for. Threads left over work inside the layers."""
+    count = max(n for n in range(1, max(1, min(threads, batch // SMALLEST_SHARE)) + 1) if batch % n == 0)
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads // count)
+    try:
+        with ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(threads // count,)) as pool:
+            yield Shares(pool, count)
+    finally:
+        torch.set_num_threads(before)
