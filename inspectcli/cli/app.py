@@ -1,5 +1,6 @@
 """The `inspect` command: its subcommands, and the exit code for every way that one can end."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -24,6 +25,8 @@ COMMANDS: list[Callable[..., None]] = [
     sets.convert,
     models.info,
 ]
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -92,12 +95,21 @@ for _command in COMMANDS:
     app.command()(_with_exit_codes(with_groups(_command)))
 
 
-def main() -> None:
+def _tune_process() -> None:
+    """Settings for the whole process, which the Python API leaves to its host."""
     # Pictures are spread over our own threads. These libraries' pools would only spin, and starve the rest of a pipe.
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     gc.set_threshold(100_000)  # Label files make millions of objects and no cycles.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        # Reuse freed pictures and tensors. By default they go back to the system, and every page faults anew.
+        mallopt(M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)
+
+
+def main() -> None:
+    _tune_process()
     signal.signal(
         signal.SIGTERM, lambda number, _: sys.exit(128 + number)
     )  # Unwind, so that partial output is removed.

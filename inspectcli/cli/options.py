@@ -12,14 +12,14 @@ from typer import Argument, BadParameter, Option
 
 
 def finite(value: float | None) -> float | None:
-    """NaN passes every range check, and as a threshold it would hide every finding."""
+    """Refuse infinity and NaN, which would pass or stall whatever they bound."""
     if value is not None and not math.isfinite(value):
         raise BadParameter(f"{value} is not a finite number")
     return value
 
 
 def score_option(help: str) -> Any:
-    return Option(min=0, max=1, metavar="SCORE", callback=finite, help=help)
+    return Option(min=0, max=1, metavar="SCORE", help=help)
 
 
 Source = Annotated[

@@ -71,7 +71,7 @@ def _on_disk(record: Record) -> Record:
 
 def _to_file(stream: Stream, failures: Failures, path: Path, kind: str, threads: int | None) -> None:
     refuse_overwrite(path, stream.header.inputs)
-    with scratch(path) as out, staged(path.with_name(f"{path.name}.pictures")) as staging:
+    with writing(path), scratch(path) as out, staged(path.with_name(f"{path.name}.pictures")) as staging:
 
         def name(record: Record) -> PurePosixPath | None:
             # Other programs know nothing of windows, so COCO needs a crop as a picture of its own.
@@ -79,8 +79,7 @@ def _to_file(stream: Stream, failures: Failures, path: Path, kind: str, threads:
             return staging.claim(file_name(record, lossless=True)) if needed else None
 
         records = failures.watch(save_pictures(stream.records(), staging, name, threads))
-        with writing(path):
-            (coco_writer if kind == "coco" else jsonl).write(stream, records, out, Paths(path.parent))
+        (coco_writer if kind == "coco" else jsonl).write(stream, records, out, Paths(path.parent))
         if failures.succeeded or not failures.errors or not path.exists():
             refuse_overwrite(path, stream.header.inputs)
             staging.commit()

@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock, Timeout
@@ -26,13 +26,15 @@ def safe_name(name: str) -> PurePosixPath:
 class Staging:
     """Files on their way into `folder`. They are written to a hidden folder first, and moved by `commit`."""
 
-    def __init__(self, folder: Path, hidden: Path) -> None:
-        self.folder, self.hidden = folder, hidden
+    def __init__(self, folder: Path, cleanup: ExitStack) -> None:
+        self.folder, self.cleanup = folder, cleanup
+        self.files: Path | None = None
         self.names: dict[str, PurePosixPath] = {}
         self.sources: set[str] = set()
 
     def claim(self, name: str | PurePosixPath, *, unique_stem: bool = False) -> PurePosixPath:
         """Reserve a name, numbering it if it is taken, on a disk that ignores case too."""
+        self.files = self.files or self._open()
         wanted = chosen = safe_name(str(name))
         number = 1
         while (key := str(chosen.with_suffix(".*") if unique_stem else chosen).casefold()) in self.names:
@@ -41,13 +43,27 @@ class Staging:
         self.names[key] = chosen
         return chosen
 
+    def _open(self) -> Path:
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{self.folder} is a file; DEST must be -, a *.json or *.jsonl file, or a folder")
+        home = self.folder if self.folder.exists() else self.folder.parent
+        with writing(self.folder):
+            home.mkdir(parents=True, exist_ok=True)
+            _sweep(home)
+            hidden = Path(tempfile.mkdtemp(prefix=PREFIX, dir=home))
+            self.cleanup.callback(shutil.rmtree, hidden, ignore_errors=True)
+            self.cleanup.enter_context(FileLock(hidden / "lock"))
+            (hidden / "files").mkdir()
+        return hidden / "files"
+
     def protect(self, *paths: Path | None) -> None:
         """Note files that are being read, so that `commit` never replaces one."""
         self.sources.update(str(path) for path in paths if path)
 
     def place(self, name: PurePosixPath) -> Path:
         """Where to write a claimed name for now."""
-        path = self.hidden / "files" / name
+        assert self.files
+        path = self.files / name
         with writing(self.folder):
             path.parent.mkdir(parents=True, exist_ok=True)
         return path
@@ -57,8 +73,7 @@ class Staging:
             self.place(name).write_bytes(data)
 
     def commit(self) -> None:
-        files = self.hidden / "files"
-        if not files.exists():
+        if (files := self.files) is None:
             return
         with writing(self.folder):
             if not self.folder.exists():
@@ -91,18 +106,8 @@ class Staging:
 @contextmanager
 def staged(folder: Path) -> Iterator[Staging]:
     """Collect files for `folder`, which is left as it was unless `commit` is called."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; DEST must be -, a *.json or *.jsonl file, or a folder")
-    home = folder if folder.exists() else folder.parent
-    with writing(folder):
-        home.mkdir(parents=True, exist_ok=True)
-        _sweep(home)
-        hidden = Path(tempfile.mkdtemp(prefix=PREFIX, dir=home))
-    try:
-        with FileLock(hidden / "lock"):
-            yield Staging(folder, hidden)
-    finally:
-        shutil.rmtree(hidden, ignore_errors=True)
+    with ExitStack() as cleanup:
+        yield Staging(folder, cleanup)
 
 
 def _sweep(home: Path) -> None:

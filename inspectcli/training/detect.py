@@ -66,6 +66,7 @@ class DetectTask:
         self.modules = nn.ModuleDict({"net": self.net} | copies)
         self.optimisers = optimisers_for(self.net, hardware.dtype, shares.pool)
         self.shares = shares
+        self._ahead: dict[int, tuple[torch.Tensor, Targets]] = {}
         self.steps_per_epoch = len(data.train) / plan.batch
         self.pictures = Pictures(plan.size, failures)
         self.windows = Windows(data.train, data.classes, self.pictures, plan.window, plan.batch // shares.count, seed)
@@ -76,10 +77,15 @@ class DetectTask:
         self.shapes = len({padded_shape(*fitted_size(each.width, each.height, plan.size)) for each in data.val})
 
     def step(self, number: int) -> dict[str, float]:
+        count = self.shares.count
+
         def losses_of(net: Any, share: int) -> dict[str, torch.Tensor]:
-            pictures, targets = self.windows[number * self.shares.count + share]
+            index = number * count + share
+            pictures, targets = self._ahead.pop(index, None) or self.windows[index]
             with self.hardware.autocast():
                 centres, boxes, logits = net.predict(pictures.to(self.hardware.device))
+            if share % 2:  # Cutting windows holds the interpreter lock, so the shares take turns at it.
+                self._ahead[index + count] = self.windows[index + count]
             return detection_loss(centres, boxes, logits, Targets(*(each.to(logits.device) for each in targets)))
 
         losses = self.shares.backward(self.net, losses_of)
@@ -129,7 +135,7 @@ class DetectTask:
 
     def _seconds_for(self, precision: str) -> float:
         """What it takes to make and validate one precision's graph."""
-        making = {"fp32": 0.5, "bf16": 0, "int8": 1.2}[precision] + 0.06 * self.shapes
+        making = {"fp32": 0.5, "bf16": 0, "int8": 1}[precision] + 0.06 * self.shapes
         return making * min(self.startup_seconds, SLOWEST_STARTUP) + self.validation_seconds
 
     def reserve(self) -> float:
@@ -153,7 +159,9 @@ class DetectTask:
         samples = [pad(pixels) for pixels in islice(readable, export.CALIBRATION_PICTURES)]
         engine = CpuEngine(model, "fp32", self.shares.count)
         export.check_agreement(engine, TorchEngine(net), samples[0])
+        start = time.monotonic()
         scores = self._score(engine)
+        self.validation_seconds = min(time.monotonic() - start, self.validation_seconds or math.inf)
         ap50 = {"fp32": scores.figures({})["ap50"]}
         for precision in native_precisions()[-2::-1]:
             if self.budget.left < self._seconds_for(precision) + EXIT_SECONDS:

@@ -47,7 +47,7 @@ def plan_for(records: Sequence[Record], size: int | None, minutes: float | None,
         size = _in_strides(np.clip(wanted, min(native, 256), max(native, SMALL_OBJECT / 2 / small)), 96, 1024)
     # A window that cuts most of the large objects teaches their extent badly, whatever it saves.
     window = min(
-        _in_strides(1.5 * large * size, 160, max(widest, _in_strides(large * size, 0, 640))),
+        _in_strides(1.5 * large * size + STRIDE / 2, 160, max(widest, _in_strides(large * size, 0, 640))),
         -(-size // STRIDE) * STRIDE,
     )
     samples = min(

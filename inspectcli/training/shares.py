@@ -22,7 +22,7 @@ class Shares:
         self._replicas: dict[nn.Module, list[nn.Module]] = {}
 
     def backward(self, net: nn.Module, losses_of: Callable[[Any, int], dict[str, Tensor]]) -> dict[str, float]:
-        """Set the gradients of `net` to the mean over all shares of `losses_of(replica, share)`; return those losses."""
+        """Give `net` the gradients of the mean over all shares of `losses_of(replica, share)`, and return it."""
         weights = list(net.parameters())
         if net not in self._replicas:  # Replicas hold the same weights, but batch norm statistics of their own.
             copies = (copy.deepcopy(net, {id(weight): weight for weight in weights}) for _ in range(self.count - 1))

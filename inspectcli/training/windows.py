@@ -44,10 +44,12 @@ class Windows:
         """(B, side, side, 3) uint8 pictures and their objects."""
         rng = np.random.default_rng([self.seed, 1, step])
         cells = [(slot, *cell) for slot in range(self.batch) for cell in self._layout(rng, step * self.batch + slot)]
-        canvas = np.full((self.batch, self.side, self.side, 3), PADDING, np.uint8)
+        canvas = np.empty((self.batch, self.side, self.side, 3), np.uint8)
         rows = [np.empty((0, 6))]
         for slot, index, (left, top, right, bottom) in cells:
-            if (pixels := self.pictures[self.records[index]]) is not None:
+            if (pixels := self.pictures[self.records[index]]) is None:
+                canvas[slot, top:bottom, left:right] = PADDING
+            else:
                 boxes, classes = self._paint(canvas[slot, top:bottom, left:right], index, pixels, rng)
                 rows.append(np.column_stack([np.full(len(boxes), slot), classes, boxes + (left, top, left, top)]))
         table = torch.from_numpy(np.concatenate(rows))
