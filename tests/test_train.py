@@ -1,0 +1,151 @@
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import coco, dump, load, run, save
+
+import inspectcli
+from inspectcli import Findings, InputError, PicturesFailed, Record
+from inspectcli.core.stream import Failures
+from inspectcli.nets.losses import Targets, assign
+from inspectcli.training import checkpoint
+from inspectcli.training.budget import Budget
+from inspectcli.training.data import Pictures, prepare
+from inspectcli.training.detect import DetectTask
+from inspectcli.training.plan import plan_for
+from inspectcli.training.windows import Windows
+
+A = [10, 10, 20, 20]
+
+
+def command(data, name):
+    return ["train", "detect", data / "val.json", name, "--epochs", 12, "--seed", 5, "--size", 96, "--device", "cpu"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(data):
+    done = run(*command(data, data / "unbroken.model"))
+    assert "held out" in done.stderr and "loss" in done.stderr and "ap50" in done.stderr and not done.stdout
+    return (data / "unbroken.model").read_bytes()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_training_resumes_to_the_very_same_model(data, unbroken, number):
+    Path("a.model").write_bytes(b"the previous model")
+    with subprocess.Popen(["inspect", *map(str, command(data, "a.model"))], stderr=subprocess.PIPE) as process:
+        next(line for line in process.stderr if b"ap50" in line)
+        process.send_signal(number)
+        assert process.wait(60) not in (0, 1) and b"Traceback" not in process.stderr.read()
+    assert Path("a.model").read_bytes() == b"the previous model"
+    assert checkpoint.read_state(Path("a.model.resume")).step > 0 or number == signal.SIGKILL
+    with pytest.raises(InputError, match="--seed 6"):
+        inspectcli.train("detect", inspectcli.read(data / "val.json"), "a.model", seed=6, resume=True)
+    with pytest.raises(InputError, match="other pictures"):
+        inspectcli.train("detect", inspectcli.read(data / "train.json"), "a.model", resume=True)
+    run("train", "detect", data / "val.json", "a.model", "--resume", "--device", "cpu")
+    assert Path("a.model").read_bytes() == unbroken and os.listdir() == ["a.model"]
+
+
+def test_a_time_budget_ends_the_training(data):
+    model = inspectcli.train("detect", inspectcli.read(data / "val.json"), "a.model", minutes=0.1, size=64)
+    assert model.manifest.training["steps"] >= 10 and model.manifest.validation["held_out"]
+
+
+def test_the_schedule_ends_at_the_deadline_though_the_machine_slows(monkeypatch):
+    clock = [5.0]
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    budget, progress, steps = Budget(None, 100, started=0, spent_before=20), [0.3], 0
+    while progress[-1] < 1:
+        elapsed = 0.1 if steps < 200 else 0.7
+        clock[0], steps = clock[0] + elapsed, steps + 1
+        progress.append(budget.advance(progress[-1], steps, elapsed, reserve=10))
+    assert 89 < budget.spent <= 90 and 0 < np.diff(progress).min() <= np.diff(progress).max() < 0.02
+
+
+def test_a_diverged_training_writes_no_model(data, monkeypatch):
+    step = DetectTask.step
+
+    def poisoned(self, number):
+        if number == 2:
+            next(self.net.parameters()).data.fill_(torch.nan)
+        return step(self, number)
+
+    monkeypatch.setattr(DetectTask, "step", poisoned)
+    with pytest.raises(InputError, match="diverged at step 3"):
+        inspectcli.train("detect", inspectcli.read(data / "val.json"), "a.model", epochs=9, size=64)
+    assert not Path("a.model").exists()
+
+
+def test_unreadable_pictures_are_named_and_the_rest_learnt(data):
+    document = load(data / "val.json")
+    document["images"][0]["file_name"] = "gone.jpg"
+    labels = inspectcli.read(dump("labels.json", document), images=data / "images")
+    with pytest.raises(PicturesFailed, match=r"gone\.jpg"):
+        inspectcli.train("detect", labels, "a.model", epochs=1, size=64)
+    manifest = inspectcli.load_model("a.model").manifest
+    assert manifest.training["pictures"] + manifest.validation["pictures"] == 29
+
+
+@pytest.mark.parametrize(
+    ("pictures", "dest", "settings", "message"),
+    [
+        ({"a.jpg": [], "b.jpg": []}, "a.model", {}, "no readable picture has a labelled object"),
+        ({"a.jpg": [("crack", A)], "b.jpg": []}, "a.model", {}, "only one picture"),
+        ({"a.jpg": []}, "labels.json", {}, "is an input"),
+        ({"a.jpg": []}, "b.jpg", {}, "is not a model"),
+        ({"a.jpg": []}, ".", {}, "is a folder"),
+        ({"a.jpg": []}, "a.model", {"resume": True}, "no stopped training"),
+        ({"a.jpg": []}, "a.model", {"minutes": 0}, "above 0"),
+        ({"a.jpg": []}, "a.model", {"arch": "vast"}, "no architecture"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_training(pictures, dest, settings, message):
+    save("a.jpg"), save("b.jpg")
+    with pytest.raises(InputError, match=message):
+        inspectcli.train("detect", inspectcli.read(coco("labels.json", pictures)), dest, **settings)
+
+
+def test_the_held_out_part_keeps_series_whole(data):
+    document = load(data / "train.json")
+    for image in document["images"]:
+        image["group"] = image["id"] // 4
+    dataset = prepare(inspectcli.read(dump("labels.json", document), images=data / "images"), None, 0, Failures())
+    train, val = ({record.attributes["group"] for record in part} for part in (dataset.train, dataset.val))
+    assert train.isdisjoint(val) and 8 <= len(dataset.val) <= 20
+
+
+@pytest.mark.parametrize(
+    ("side", "box", "size", "window"), [(200, 120, 192, 192), (1920, 100, 384, 160), (4000, 20, 1024, 160)]
+)
+def test_the_plan_follows_the_objects(side, box, size, window):
+    records = [Record("a", None, side, side, "checked", Findings.of([[0, 0, box, box]], ["crack"]))] * 50
+    plan = plan_for(records, None, 10, None)
+    assert (plan.size, plan.window) == (size, window)
+    assert plan_for(records, 640, 10, None).size == 640 and plan_for(records, None, None, 5).batch < plan.batch
+
+
+def test_the_boxes_of_a_batch_lie_on_their_objects():
+    pixels = np.zeros((240, 320, 3), np.uint8)
+    pixels[60:120, 200:280] = (255, 0, 0)
+    record = Record("a", None, 320, 240, "checked", Findings.of([[200, 60, 280, 120]], ["rust"]), pixels=pixels)
+    pictures, targets = Windows([record], ["crack", "rust"], Pictures(160, Failures()), 96, 32, seed=0)[0]
+    red = pictures[..., 0].int() - pictures[..., 1] > 60
+    assert len(targets.boxes) > 32 and set(targets.classes.tolist()) == {1}
+    covered = torch.zeros_like(red)
+    for slot, (left, top, right, bottom) in zip(targets.pictures, targets.boxes.round().int(), strict=True):
+        assert red[slot, top:bottom, left:right].float().mean() > 0.85
+        covered[slot, top:bottom, left:right] = True
+    assert (red & covered).sum() > 0.85 * red.sum()
+
+
+def test_an_object_thinner_than_a_cell_is_still_assigned():
+    centres = torch.cartesian_prod(torch.arange(4.0, 64, 8), torch.arange(4.0, 64, 8))
+    guesses = torch.cat([centres - 10, centres + 10], 1)[None]
+    hairline = Targets(torch.tensor([0]), torch.tensor([0]), torch.tensor([[15.0, 8, 17, 40]]))
+    cells, _, quality = assign(centres, guesses, torch.zeros(1, 64, 1), hairline)
+    assert set(centres[cells, 0].tolist()) == {12, 20} and quality.max() > 0
