@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: install demo test lint lock completions
+.PHONY: install demo test lint lock completions peers
 
 install: .venv/installed
 
@@ -30,6 +30,10 @@ lint: install
 lock: | $(UV)
 	$(UV) pip compile --quiet --universal --upgrade --no-annotate --custom-compile-command "make lock" \
 		--python-version $$(cat .python-version) --group dev pyproject.toml --output-file requirements.lock
+
+peers: | $(UV)
+	$(UV) venv --quiet --clear .peers
+	$(UV) pip install --quiet --python .peers --compile-bytecode --requirement benchmarks/peers/requirements.txt
 
 completions: install
 	.venv/bin/python -m inspectcli.cli.completions completions

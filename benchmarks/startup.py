@@ -1,0 +1,7 @@
+"""`inspect --help` beside `import torch`."""
+
+import sys
+
+from common import INSPECT, race
+
+race({"inspect --help": [INSPECT, "--help"], "import torch": [sys.executable, "-c", "import torch"]}, rounds=9)
