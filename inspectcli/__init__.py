@@ -19,9 +19,16 @@ if TYPE_CHECKING:
     from inspectcli.io.model_file import load_model as load_model
     from inspectcli.io.sources import read as read
     from inspectcli.metrics.gates import failed_gates as failed_gates
+    from inspectcli.stages.anchors import anchors as anchors
+    from inspectcli.stages.augment import augment as augment
+    from inspectcli.stages.check import check as check
+    from inspectcli.stages.crop import crop as crop
     from inspectcli.stages.detect import detect as detect
     from inspectcli.stages.draw import draw as draw
+    from inspectcli.stages.enhance import enhance as enhance
     from inspectcli.stages.evaluate import evaluate as evaluate
+    from inspectcli.stages.merge import merge as merge
+    from inspectcli.stages.split import split as split
     from inspectcli.training.train import train as train
 
 _HOMES = {
@@ -39,6 +46,13 @@ _HOMES = {
     "detect": "stages.detect",
     "draw": "stages.draw",
     "evaluate": "stages.evaluate",
+    "anchors": "stages.anchors",
+    "augment": "stages.augment",
+    "check": "stages.check",
+    "crop": "stages.crop",
+    "enhance": "stages.enhance",
+    "merge": "stages.merge",
+    "split": "stages.split",
     "train": "training.train",
 }
 __all__ = list(_HOMES)

@@ -12,6 +12,7 @@ import inspectcli
 from inspectcli import Findings, Header, InputError, PicturesFailed, Record, Stream
 from inspectcli.core import masks
 from inspectcli.core.records import Origin
+from inspectcli.io.loading import load_scaled
 
 PLAIN_FIELDS = (
     "id",
@@ -93,7 +94,7 @@ def test_changed_pixels_are_saved_beside_the_file_without_loss(name, dtype):
     inspectcli.write(Stream(Header(), [replace(record, pixels=changed)]), name)
     (back,) = inspectcli.read(name)
     assert back.path.parent.name == f"{name}.pictures" and back.origin.path == record.path
-    np.testing.assert_array_equal(inspectcli.io.loading.load(back), changed)
+    np.testing.assert_array_equal(load_scaled(back)[0], changed)
 
 
 def test_changed_pixels_cross_a_pipe_and_a_redirection_unchanged():

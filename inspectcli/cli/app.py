@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
-from inspectcli.cli import models, scoring, sets
+from inspectcli.cli import models, pictures, scoring, sets
 from inspectcli.cli.console import log, show_messages
 from inspectcli.cli.options import with_groups
 from inspectcli.core.errors import InputError
@@ -21,8 +21,15 @@ COMMANDS: list[Callable[..., None]] = [
     models.train,
     models.detect,
     scoring.evaluate,
-    sets.draw,
+    pictures.draw,
+    pictures.enhance,
+    pictures.augment,
+    pictures.crop,
+    pictures.merge,
     sets.convert,
+    sets.check,
+    sets.split,
+    sets.anchors,
     models.info,
 ]
 

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
@@ -18,16 +19,26 @@ def finite(value: float | None) -> float | None:
     return value
 
 
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    """640 is a square, and 640x480 a width and a height."""
+    if text is None:
+        return None
+    if not (sides := re.fullmatch(r"([1-9]\d{0,4})(?:x([1-9]\d{0,4}))?", text)):
+        raise BadParameter(f"{text} is not a size such as 640 or 640x480", param_hint="--size")
+    return int(sides[1]), int(sides[2] or sides[1])
+
+
 def score_option(help: str) -> Any:
     return Option(min=0, max=1, metavar="SCORE", help=help)
 
 
 Source = Annotated[
-    str, Argument(metavar="SOURCE", help="A picture, folder, labelled set or saved stream; - is the pipe.")
+    str, Argument(metavar="SOURCE", help="A picture, folder, video, labelled set or saved stream; - is the pipe.")
 ]
 Dest = Annotated[str, Argument(metavar="DEST", help="A *.jsonl stream, a *.json COCO file or a folder; - is the pipe.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Cores to use. Default: all.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes a CUDA card if there is one.")]
+Seed = Annotated[int, Option(min=0, max=2**63 - 1, metavar="N", help="Fixes every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 
 
@@ -43,6 +54,7 @@ class Reading:
         Literal["upright", "stored"] | None,
         Option(help="Which way up labels were drawn on photos with an orientation tag, where it cannot be told."),
     ] = None
+    every: Annotated[int, Option(min=1, metavar="N", help="Take one frame of a video in N.")] = 1
     partial: Annotated[bool, Option("--partial", help="Accept a stream whose writer did not finish.")] = False
 
 
@@ -50,7 +62,9 @@ class Reading:
 class Piping(Reading):
     """How to read SOURCE and write DEST."""
 
-    to: Annotated[str | None, Option(metavar="FORMAT", help="DEST's format, where its name does not say.")] = None
+    to: Annotated[
+        str | None, Option(metavar="FORMAT", help="coco, stream, yolo, voc or masks. Default: by DEST's name.")
+    ] = None
     threads: Threads = None
 
 

@@ -23,7 +23,7 @@ def with_progress(stream: Stream, name: str) -> Stream:
     return stream.then(counting(stream.records(), name, stream.total))
 
 
-def run(name: str, source: str, dest: str, piping: Piping, stage: Callable[[Stream], Stream]) -> None:
+def run(name: str, source: str, dest: str, piping: Piping, stage: Callable[[Stream], Stream], **overrides: Any) -> None:
     """Read, apply the stage, and write."""
-    stream = stage(read(source, piping, skip=None if dest == "-" else Path(dest)))
+    stream = stage(read(source, piping, skip=None if dest == "-" else Path(dest), **overrides))
     inspectcli.write(with_progress(stream, name), dest, format=piping.to, threads=piping.threads)

@@ -39,3 +39,22 @@ def print_figures(figures: Mapping[str, Any]) -> None:
         f"\npictures: {figures['pictures']}; per picture, {figures['misses_per_picture']:.2f} misses "
         f"and {figures['false_alarms_per_picture']:.2f} false alarms"
     )
+
+
+def print_check(result: Mapping[str, Any]) -> None:
+    """The result of `check`: classes, pictures and faults."""
+
+    def spread(side: Mapping[str, float | None]) -> str:
+        return "-" if side["min"] is None else " / ".join(f"{value:g}" for value in side.values())
+
+    rows = [
+        [name, own["objects"], own["pictures"], spread(own["width"]), spread(own["height"])]
+        for name, own in result["classes"].items()
+    ]
+    print_table(rows, ["class", "objects", "pictures", "width: least / median / most", "height"])
+    print(
+        "\npictures: {pictures}; clean: {clean}; never labelled: {unlabelled}; unreadable: {failed}".format_map(result)
+    )
+    print(f"faults: {len(result['faults'])}")
+    for fault in result["faults"]:
+        print(f"{fault['kind']}: {fault['message']}")

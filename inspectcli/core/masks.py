@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 from hotcoco import mask as coco
 
 from inspectcli.core import boxes
-from inspectcli.core.records import Rle
+from inspectcli.core.records import Rle, Window
 
 
 def _text(rle: Any) -> Rle:
@@ -26,8 +27,7 @@ def decode(rle: Rle) -> np.ndarray:
 
 def from_runs(runs: Sequence[int], width: int, height: int) -> Rle:
     """Pack a plain list of runs."""
-    if sum(runs) != width * height or min(runs) < 0:
-        raise ValueError(f"the mask's runs do not cover {width} x {height} pixels")
+    _check(runs, width, height)
     return _text(coco.frPyObjects({"size": [height, width], "counts": list(runs)}, height, width))
 
 
@@ -45,3 +45,78 @@ def area(rle: Rle) -> int:
 def box(rle: Rle) -> np.ndarray:
     """The xyxy box around the mask."""
     return boxes.from_xywh(coco.to_bbox([dict(rle)])).ravel()
+
+
+def union(parts: Sequence[Rle]) -> Rle:
+    return _text(coco.merge([dict(part) for part in parts]))
+
+
+def from_box(xyxy: Sequence[float], width: int, height: int) -> Rle:
+    left, top, right, bottom = xyxy
+    return _text(coco.fr_poly([left, top, right, top, right, bottom, left, bottom], height, width))
+
+
+def paste(inside: np.ndarray, left: int, top: int, width: int, height: int) -> Rle:
+    """The mask of a `width` x `height` picture that is `inside` from (left, top) on. The cost follows the patch."""
+    inside = inside[max(0, -top) : max(0, height - top), max(0, -left) : max(0, width - left)]
+    columns, rows = np.nonzero(np.diff(inside.T != 0, prepend=False, append=False))
+    edges, times = np.unique((columns + max(0, left)) * height + rows + max(0, top), return_counts=True)
+    edges = edges[(times == 1) & (edges < width * height)]  # A run may go on from the foot of a column to the next.
+    return from_runs(np.diff(edges, prepend=0, append=width * height).tolist(), width, height)
+
+
+def region(rle: Rle, window: Window) -> np.ndarray:
+    """An xyxy part of a mask as booleans, without decoding the rest. Outside the picture it is empty."""
+    left, top, right, bottom = window
+    height = rle["size"][0]
+    rows = np.arange(top, bottom)
+    edges = np.cumsum(_runs(rle["counts"]))
+    places = np.arange(left, right)[:, None] * height + rows
+    inside = (np.searchsorted(edges, places, side="right") % 2 == 1) & (places < edges[-1])
+    return np.ascontiguousarray((inside & (rows >= 0) & (rows < height)).T)
+
+
+def patch(rle: Rle) -> tuple[np.ndarray, int, int]:
+    """A mask within its own box, and that box's left and top."""
+    left, top, right, bottom = box(rle).astype(int).tolist()
+    if 8 * (right - left) * (bottom - top) > rle["size"][0] * rle["size"][1]:
+        return np.ascontiguousarray(decode(rle)[top:bottom, left:right], bool), left, top
+    return region(rle, (left, top, right, bottom)), left, top
+
+
+def outline(rle: Rle) -> np.ndarray:
+    """(N, 2) corners of a polygon along a mask's pixel edges. Lines of no width join its parts; holes are lost."""
+    inside, left, top = patch(rle)
+    doubled = inside.repeat(2, axis=0).repeat(2, axis=1).view(np.uint8)  # Contours pass through pixel centres.
+    contours = [
+        each.reshape(-1, 2) for each in cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    ]
+    points = (np.vstack([part for each in contours for part in (each, each[:1], contours[0][:1])]) + 1) // 2
+    return points[(points != np.roll(points, 1, axis=0)).any(axis=1)] + (left, top)
+
+
+def _runs(text: str) -> np.ndarray:
+    """Unpack run lengths: signed numbers in 5-bit groups, from the fourth on relative to the run two before."""
+    codes = np.frombuffer(text.encode(), np.uint8).astype(np.int64) - 48
+    ends = np.flatnonzero(codes & 32 == 0)
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    lengths = ends - starts + 1
+    runs = np.add.reduceat((codes & 31) << 5 * (np.arange(len(codes)) - np.repeat(starts, lengths)), starts)
+    runs -= (codes[ends] >> 4) << 5 * lengths
+    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
+    return runs
+
+
+def from_text(counts: str, width: int, height: int) -> Rle:
+    """A packed mask from a file, checked."""
+    try:
+        runs = _runs(counts)
+    except IndexError, ValueError:
+        runs = np.array([-1])
+    _check(runs, width, height)
+    return {"size": [height, width], "counts": counts}
+
+
+def _check(runs: Sequence[int] | np.ndarray, width: int, height: int) -> None:
+    if np.sum(runs) != width * height or np.min(runs) < 0:
+        raise ValueError(f"the mask's runs do not cover {width} x {height} pixels")

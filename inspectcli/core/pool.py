@@ -10,11 +10,13 @@ def cores() -> int:
     return os.process_cpu_count() or 1
 
 
-def ordered_map[A, B](work: Callable[[A], B], items: Iterable[A], threads: int | None = None) -> Iterator[B]:
+def ordered_map[A, B](
+    work: Callable[[A], B], items: Iterable[A], threads: int | None = None, ahead: int = 0
+) -> Iterator[B]:
     """`map` on threads. Decoding, warping and inference all release the interpreter lock."""
     threads = threads or cores()
     pool = ThreadPoolExecutor(threads)
     try:
-        yield from pool.map(work, items, buffersize=2 * threads)
+        yield from pool.map(work, items, buffersize=ahead or 2 * threads)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -10,6 +10,9 @@ import numpy as np
 type Status = Literal["checked", "unlabelled", "failed"]
 type Window = tuple[int, int, int, int]
 
+PIECE = "piece"
+"""The attribute of a label on a crop: which label of the photo it is `of`, and that label's whole `box`."""
+
 
 class Rle(TypedDict):
     """A mask in COCO's packed run-length form. `size` is [height, width]."""
@@ -105,6 +108,7 @@ class Origin:
     """Maps this picture's pixel edges to the root's: the rows of a 2 x 3 matrix, or 3 x 3 after a perspective warp."""
     part: tuple[int, int] = (1, 1)
     """Which of how many pictures made from the root this is, from 1."""
+    image_id: int | str | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)

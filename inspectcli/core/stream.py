@@ -100,7 +100,7 @@ class Stream:
 
     def collect(self) -> Stream:
         """Read everything into memory, giving a stream that can be read many times."""
-        records = list(self.records())
+        records = [replace(record, decoder=None) if record.decoder else record for record in self.records()]
         return Stream(self.header, records)
 
     def then(self, records: Iterable[Record], change: Callable[[Header], Header] = lambda header: header) -> Stream:

@@ -11,13 +11,15 @@ from typing import IO
 from inspectcli.core.errors import InputError
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
-from inspectcli.io import coco_writer, jsonl, pictures
+from inspectcli.io import jsonl, pictures
 from inspectcli.io.facts import Paths
 from inspectcli.io.files import absolute, publish, refuse_overwrite, scratch, writing
+from inspectcli.io.labels import coco_writer, exports
 from inspectcli.io.saving import file_name, save_pictures
-from inspectcli.io.staging import ANNOTATIONS, staged
+from inspectcli.io.staging import ANNOTATIONS, Staging, staged
 
 FILE_FORMATS = {".json": "coco", ".jsonl": "stream"}
+FORMATS = ("coco", "stream", *exports.LAYOUTS, "parts")
 
 
 def write(
@@ -29,9 +31,11 @@ def write(
     `PicturesFailed` is raised.
     """
     failures = Failures()
-    if format not in (None, *FILE_FORMATS.values()):
-        raise InputError(f"{format} is not a format to write; use coco or stream")
+    if format not in (None, *FORMATS):
+        raise InputError(f"{format} is not a format to write; use one of {', '.join(FORMATS)}")
     if str(dest) == "-":
+        if format not in (None, *FILE_FORMATS.values()):
+            raise InputError(f"{format} is a folder of files, which a pipe cannot carry; name a folder as DEST")
         _to_pipe(stream, failures, format or "stream")
     else:
         path = absolute(dest)
@@ -39,12 +43,14 @@ def write(
         kind = None if is_folder else FILE_FORMATS.get(path.suffix.lower())
         if kind and format not in (None, kind):
             raise InputError(f"{dest}: a {path.suffix} file holds {kind}, not {format}; change the name or --to")
-        if kind or (format == "stream" and not is_folder):
+        if format == "stream" and is_folder:
+            raise InputError(f"{dest}: a stream is one file; name it *.jsonl")
+        if kind or format == "stream":
             _to_file(stream, failures, path, kind or "stream", threads)
         elif not is_folder and path.suffix.lower() in (*pictures.FORMATS, ".csv", ".txt", ".xml", ".model", ".mp4"):
             raise InputError(f"{dest}: DEST must be -, a *.json or *.jsonl file, or a folder")
         else:
-            _to_folder(stream, failures, path, threads)
+            _to_folder(stream, failures, path, format, threads)
     failures.raise_any()
 
 
@@ -72,13 +78,7 @@ def _on_disk(record: Record) -> Record:
 def _to_file(stream: Stream, failures: Failures, path: Path, kind: str, threads: int | None) -> None:
     refuse_overwrite(path, stream.header.inputs)
     with writing(path), scratch(path) as out, staged(path.with_name(f"{path.name}.pictures")) as staging:
-
-        def name(record: Record) -> PurePosixPath | None:
-            # Other programs know nothing of windows, so COCO needs a crop as a picture of its own.
-            needed = record.pixels is not None or (record.window and kind == "coco")
-            return staging.claim(file_name(record, lossless=True)) if needed else None
-
-        records = failures.watch(save_pictures(stream.records(), staging, name, threads))
+        records = failures.watch(_with_files(stream, staging, "", kind, threads))
         (coco_writer if kind == "coco" else jsonl).write(stream, records, out, Paths(path.parent))
         if failures.succeeded or not failures.errors or not path.exists():
             refuse_overwrite(path, stream.header.inputs)
@@ -86,27 +86,67 @@ def _to_file(stream: Stream, failures: Failures, path: Path, kind: str, threads:
             publish(path, out)
 
 
-def _to_folder(stream: Stream, failures: Failures, folder: Path, threads: int | None) -> None:
+def _to_folder(stream: Stream, failures: Failures, folder: Path, kind: str | None, threads: int | None) -> None:
     if folder in stream.header.inputs:
         raise InputError(f"{folder} is the SOURCE, whose files would be overwritten; write to another folder")
-    worth_indexing = (folder / ANNOTATIONS).exists()
+    with writing(folder), staged(folder) as staging:
+        if kind in exports.LAYOUTS:
+            exports.write(stream, staging, kind, failures, threads)
+        elif kind == "parts":
+            _stage_parts(stream, staging, failures, threads)
+        else:
+            _stage_pictures(stream, staging, failures, threads, always_index=kind == "coco")
+        if failures.succeeded or not failures.errors or not folder.exists():
+            staging.protect(*stream.header.inputs)
+            staging.commit()
+
+
+def _stage_pictures(
+    stream: Stream, staging: Staging, failures: Failures, threads: int | None, *, always_index: bool
+) -> None:
+    """The pictures, and an index if there is more to say of them than the files do."""
+    worth_indexing = always_index or (staging.folder / ANNOTATIONS).exists()
 
     def note(records: Iterable[Record]) -> Iterator[Record]:
         nonlocal worth_indexing
         for record in records:
-            made = record.origin and record.origin.kind != "copy"
-            worth_indexing |= bool(
-                record.status != "unlabelled" or made or record.attributes or record.frame is not None
-            )
+            made = record.frame is not None or (record.origin and record.origin.kind != "copy")
+            worth_indexing |= bool(made or record.status != "unlabelled" or record.attributes.keys() - {"enhanced"})
             yield record
 
-    with staged(folder) as staging:
-        index = staging.claim(ANNOTATIONS)
-        saved = save_pictures(stream.records(), staging, lambda record: staging.claim(file_name(record)), threads)
-        with writing(folder), staging.place(index).open("wb") as out:
-            coco_writer.write(stream, note(failures.watch(saved)), out, Paths(folder))
-        if not (worth_indexing or stream.header.partial):
-            staging.place(index).unlink()
-        if failures.succeeded or not failures.errors or not folder.exists():
-            staging.protect(*stream.header.inputs)
-            staging.commit()
+    index = staging.claim(ANNOTATIONS)
+    saved = save_pictures(stream.records(), staging, lambda record: staging.claim(file_name(record)), threads)
+    with staging.place(index).open("wb") as out:
+        records = exports.with_masks(stream, note(failures.watch(saved)), staging)
+        coco_writer.write(stream, records, out, Paths(staging.folder))
+    if not (worth_indexing or stream.header.partial):
+        staging.place(index).unlink()
+
+
+def _stage_parts(stream: Stream, staging: Staging, failures: Failures, threads: int | None) -> None:
+    """A COCO file for each part of a split set. They change together, as a new part beside an old one would leak."""
+    records = list(failures.watch(_with_files(stream, staging, "pictures", "coco", threads)))
+    parts = {f"{record.attributes.get('part')}.json" for record in records}
+    if stale := [
+        name
+        for name in ("train.json", "val.json", "test.json")
+        if name not in parts and (staging.folder / name).exists()
+    ]:
+        raise InputError(f"{staging.folder / stale[0]}: would share pictures with the new parts; remove it first")
+    for name in sorted(parts):
+        with staging.place(staging.claim(name)).open("wb") as out:
+            own = (record for record in records if f"{record.attributes.get('part')}.json" == name)
+            coco_writer.write(stream, own, out, Paths(staging.folder))
+
+
+def _with_files(stream: Stream, staging: Staging, within: str, kind: str, threads: int | None) -> Iterator[Record]:
+    """The records, with the pixels that exist only in the pipe saved without loss."""
+
+    def needed(record: Record) -> bool:
+        # Other programs know nothing of windows, so COCO needs a crop as a picture of its own.
+        return record.pixels is not None or bool(record.window and kind == "coco")
+
+    def name(record: Record) -> PurePosixPath | None:
+        return staging.claim(within / file_name(record, lossless=True)) if needed(record) else None
+
+    return save_pictures(stream.records(), staging, name, threads, needed)

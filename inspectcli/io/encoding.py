@@ -3,6 +3,7 @@
 import io
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -10,7 +11,8 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from inspectcli.core.pixels import without_alpha
-from inspectcli.io.pictures import FORMATS, exif_of, opened
+from inspectcli.io.exif import ENHANCED
+from inspectcli.io.pictures import FORMATS, exif_of, opened, xmp_of
 
 QUALITY = 95
 # The other tags of a file's first directory describe its own pixels: their size, layout and orientation.
@@ -24,10 +26,16 @@ class Metadata:
     icc_profile: bytes = b""
 
 
-def metadata_of(path: Path) -> Metadata:
-    """What still holds of a photo's metadata once its pixels are upright and changed."""
+@lru_cache(8)
+def metadata_of(path: Path | None, modified: int, enhanced: bool) -> Metadata:
+    """What still holds of a photo's metadata once its pixels are upright and changed. Its crops all share this."""
+    exif = Image.Exif()
+    if enhanced:
+        exif[ExifTags.Base.Software] = ENHANCED
+    if path is None:
+        return Metadata(exif.tobytes() if exif else b"")
     with opened(path, path) as image:
-        source, exif = exif_of(image), Image.Exif()
+        source = exif_of(image)
         exif.update({tag: source[tag] for tag in KEPT_TAGS if tag in source})
         for directory in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo):
             if tags := dict(source.get_ifd(directory)):
@@ -35,7 +43,7 @@ def metadata_of(path: Path) -> Metadata:
                 for tag in (ExifTags.IFD.MakerNote, ExifTags.IFD.Interop):
                     tags.pop(tag, None)
                 exif[directory] = tags
-        xmp = re.sub(rb'(tiff:Orientation(?:="|>))\d', rb"\g<1>1", image.info.get("xmp") or b"")
+        xmp = re.sub(rb'(tiff:Orientation(?:="|>))\d', rb"\g<1>1", xmp_of(image))
         profile = image.info.get("icc_profile") if image.mode not in ("CMYK", "LAB") else None
         return Metadata(exif.tobytes() if exif else b"", xmp, profile or b"")
 

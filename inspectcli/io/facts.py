@@ -46,14 +46,15 @@ class Paths:
         return None if text is None else Path(os.path.abspath(os.path.join(self.folder or "", text)))
 
 
-class OriginFacts(msgspec.Struct):
+class OriginFacts(msgspec.Struct, omit_defaults=True):
     kind: Literal["crop", "augment", "copy"]
     id: str
     path: str | None
     width: Side
     height: Side
-    to_root: tuple[float, ...]
-    part: tuple[int, int]
+    to_root: Annotated[tuple[float, ...], msgspec.Meta(min_length=6, max_length=9)]
+    part: tuple[int, Annotated[int, msgspec.Meta(gt=0)]]
+    image_id: int | str | None = None
 
 
 class RecordFacts(msgspec.Struct, omit_defaults=True, kw_only=True):
@@ -79,7 +80,7 @@ def facts_of(record: Record, paths: Paths) -> dict[str, Any]:
     if origin := record.origin:
         path = paths.text(origin.path)
         facts["origin"] = OriginFacts(
-            origin.kind, origin.id, path, origin.width, origin.height, origin.to_root, origin.part
+            origin.kind, origin.id, path, origin.width, origin.height, origin.to_root, origin.part, origin.image_id
         )
     return facts
 

@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+from xml.etree.ElementTree import Element, ParseError
 
+import defusedxml.ElementTree
 import msgspec
 
 from inspectcli.core.errors import InputError
@@ -84,3 +86,21 @@ def publish(path: Path, *parts: bytes | IO[bytes]) -> None:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"{path}:{line}: is not UTF-8 (a Windows code page, or UTF-16?); save it as UTF-8") from error
+
+
+def read_xml(path: Path) -> Element:
+    """Parse XML. A file that declares entities is refused, so none is expanded or fetched."""
+    try:
+        return defusedxml.ElementTree.fromstring(read_bytes(path).lstrip())
+    except defusedxml.DefusedXmlException as error:
+        raise InputError(f"{path}: declares XML entities, which are never expanded; remove its DOCTYPE") from error
+    except (ParseError, ValueError, LookupError) as error:
+        raise InputError(f"{path}: cut short, not UTF-8 or not XML ({error}); save it again") from error

@@ -7,6 +7,7 @@ from pathlib import Path
 from natsort import natsort_keygen
 
 from inspectcli.core.errors import InputError
+from inspectcli.io import video
 from inspectcli.io.pictures import FORMATS
 
 # Photos that cannot be read. Each is reported, unless the camera saved a readable twin, so that none is passed over.
@@ -40,16 +41,27 @@ def files_in(folder: Path, skip: Path | None = None) -> list[str]:
         listed.sort(key=lambda entry: (natural(entry[0]), entry[0]))
         for name, is_folder in listed:
             if not is_folder:
-                yield prefix + name
+                if not skip or (name, real) != (skip.name, str(skip.parent)):
+                    yield prefix + name
             elif name not in SYSTEM_FOLDERS:
                 yield from walk(os.path.join(here, name), f"{prefix}{name}/", above | {real})
 
     return list(walk(str(folder), "", frozenset()))
 
 
-def pictures_among(names: list[str]) -> list[str]:
-    """The names that are pictures."""
+def is_video(name: str) -> bool:
+    return suffix(name) in video.SUFFIXES
+
+
+def is_mask(name: str) -> bool:
+    return "masks" in name.split("/")[:-1]
+
+
+def media_among(names: list[str]) -> list[str]:
+    """The names that are pictures or videos."""
     twins = {stem(name) for name in names if suffix(name) in FORMATS}
     return [
-        name for name in names if suffix(name) in FORMATS or (suffix(name) in UNREADABLE and stem(name) not in twins)
+        name
+        for name in names
+        if suffix(name) in FORMATS or is_video(name) or (suffix(name) in UNREADABLE and stem(name) not in twins)
     ]

@@ -18,6 +18,9 @@ FORMAT = "inspect-model"
 VERSION = 1
 MAX_BYTES = 2 << 30
 
+ENHANCE = {"stage": "enhance"}
+"""The preprocessing step of a model that learnt from enhanced pictures."""
+
 MANIFEST = "manifest.json"
 GRAPH = "graph.onnx"
 WEIGHTS = "weights.safetensors"
@@ -69,7 +72,7 @@ class Model:
             raise InputError(
                 f"{self.path}: is a model for {self.manifest.task}, not {task}; make one with `inspect train {task}`"
             )
-        if self.manifest.tiling or self.manifest.preprocessing:
+        if self.manifest.tiling or self.manifest.preprocessing not in ([], [ENHANCE]):
             raise InputError(f"{self.path}: prepares pictures in a way that this inspect lacks; upgrade it")
 
 

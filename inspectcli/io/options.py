@@ -13,9 +13,13 @@ class ReadOptions:
     """The folder that holds the pictures which a label file names."""
     label_frame: Literal["upright", "stored"] | None = None
     """Which way up labels were drawn on photos with an orientation tag, where it cannot be told."""
+    every: int = 1
+    """Take one frame of a video in this many."""
+    as_written: bool = False
+    """Keep boxes that are empty or reach outside their picture, for `check` to report."""
     partial: bool = False
     """Accept a stream that is cut."""
     need_pictures: bool = True
     """When false, labels whose picture cannot be opened are read on their own word."""
     skip: Path | None = None
-    """A folder to leave out of listings: the run's own DEST."""
+    """A file or folder to leave out of listings: the run's own DEST."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import cv2
 import numpy as np
@@ -15,6 +15,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from inspectcli.core.errors import PictureError
 from inspectcli.core.pixels import upright
+from inspectcli.io import exif
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ MAX_PIXELS = 500_000_000
 # Pillow refuses a file at twice its limit, before decoding, and only warns below that.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # Of damaged tags, without naming the file.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 JPEG_END = b"\xff\xd9"
@@ -75,14 +77,22 @@ def _header(image: Image.Image) -> Picture:
     return Picture(*(image.size[::-1] if swapped else image.size), orientation)
 
 
-def probe(path: Path) -> Picture:
-    """Read a picture's header, and make sure that the file has its end, without decoding it."""
+def xmp_of(image: Image.Image) -> bytes:
+    return xmp if isinstance(xmp := image.info.get("xmp"), bytes) else b""
+
+
+def probe(path: Path) -> tuple[Picture, dict[str, Any]]:
+    """A picture's header and what its tags add to its record. The file must have its end, but is not decoded."""
     with opened(path, path) as image:
         picture = _header(image)
         if image.format == "TIFF" and getattr(image, "is_animated", False):
             log.warning("%s: has several pages and only the first is read; save each page as its own file", path)
+        tags = exif_of(image)
+        facts: dict[str, Any] = {"time": exif.time_of(tags), "position": exif.position_of(tags, xmp_of(image))}
+        if tags.get(ExifTags.Base.Software) == exif.ENHANCED:
+            facts["attributes"] = {"enhanced": True}
         _require_end(image)
-        return picture
+        return picture, facts
 
 
 def _require_end(image: Image.Image) -> None:

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+import numpy as np
+
 from inspectcli.core.errors import PictureError
 from inspectcli.core.pool import ordered_map
 from inspectcli.core.records import Origin, Record
 from inspectcli.io import encoding, pictures
 from inspectcli.io.files import writing
-from inspectcli.io.loading import load
+from inspectcli.io.loading import load_scaled, with_decoders
 from inspectcli.io.staging import Staging, safe_name
 
 TAG = re.compile(r"#(frame|crop|copy)=([\d,]+)")
@@ -37,11 +39,12 @@ def save_pictures(
     staging: Staging,
     name: Callable[[Record], PurePosixPath | None],
     threads: int | None,
+    needed: Callable[[Record], bool] = lambda _: True,
 ) -> Iterator[Record]:
     """Save each picture under the name that `name` claims for it, if any, and point its record at the new file."""
 
     def jobs() -> Iterator[tuple[Record, PurePosixPath | None]]:
-        for record in records:
+        for record in with_decoders(records, needed):
             chosen = None if record.status == "failed" or record.placeholder else name(record)
             if chosen or staging.names:
                 staging.protect(record.path, (record.origin or record).path)
@@ -59,20 +62,24 @@ def save_pictures(
 
 def _save(record: Record, name: PurePosixPath, staging: Staging) -> Record:
     source = record.path if record.path and record.path.suffix.lower() in pictures.FORMATS else None
-    origin = record.origin
-    if source and record.pixels is None and not record.window and not record.decoder:
+    saved = replace(record, path=staging.folder / name, window=None, pixels=None, decoder=None)
+    if source and record.pixels is None and not record.window:
         pictures.probe(source)
         with writing(staging.folder / name):
             shutil.copyfile(source, staging.place(name))
-    else:
-        pixels = load(record)
-        # A PNG saved under a .jpg name may be deeper than JPEG is.
-        kind = name.suffix if encoding.holds(name.suffix, pixels) else encoding.lossless_suffix(pixels)
-        try:
-            metadata = encoding.metadata_of(source) if source and source.exists() else encoding.Metadata()
-            data = encoding.encode(pixels, kind, metadata)
-        except (ValueError, TypeError, OSError, struct.error) as error:
-            raise PictureError(f"{record.path}: cannot be saved with its metadata ({error}); save it again") from error
-        staging.write(name, data)
-        origin = origin or Origin("copy", record.id, record.path, record.width, record.height)
-    return replace(record, path=staging.folder / name, origin=origin, window=None, pixels=None, decoder=None)
+        return saved
+    pixels, scale = load_scaled(record)
+    # A PNG saved under a .jpg name may be deeper than JPEG is.
+    kind = name.suffix if encoding.holds(name.suffix, pixels) else encoding.lossless_suffix(pixels)
+    source = source if source and source.exists() else None
+    try:
+        modified = source.stat().st_mtime_ns if source else 0
+        data = encoding.encode(
+            pixels, kind, encoding.metadata_of(source, modified, bool(record.attributes.get("enhanced")))
+        )
+    except (ValueError, TypeError, OSError, struct.error) as error:
+        raise PictureError(f"{record.path}: cannot be saved with its metadata ({error}); save it again") from error
+    staging.write(name, data)
+    if record.window and pixels.dtype != np.uint8:  # A dark crop must not be scaled as if it were a whole picture.
+        saved = replace(saved, attributes=record.attributes | {"levels": list(scale)})
+    return replace(saved, origin=record.origin or Origin("copy", record.id, record.path, record.width, record.height))

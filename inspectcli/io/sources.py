@@ -1,26 +1,32 @@
-"""Reading a SOURCE: a picture, a folder, a COCO file, a stream, or a list of paths."""
+"""Reading a SOURCE: pictures, video, a labelled set, a stream, or a list of paths."""
 
+import logging
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from inspectcli.core.errors import InputError
+from inspectcli.core.errors import InputError, counted
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Header, Stream
-from inspectcli.io import coco, jsonl, listing
+from inspectcli.io import jsonl, listing, video
 from inspectcli.io.facts import Paths
-from inspectcli.io.files import absolute, read_bytes
-from inspectcli.io.loading import picture_record
+from inspectcli.io.files import absolute
+from inspectcli.io.labels import coco, sets, sniff, yolo
+from inspectcli.io.loading import media_records
 from inspectcli.io.options import ReadOptions
-from inspectcli.io.staging import ANNOTATIONS
+
+log = logging.getLogger(__name__)
 
 type Source = str | os.PathLike[str]
+type Named = tuple[str, Stream]
+"""A stream, after the name of the format that it was read from."""
 
-FORMATS = ("pictures", "coco", "stream", "paths")
+FORMATS = ("pictures", "video", "paths", "stream", *sets.FORMATS)
 
 
 def read(source: Source = "-", *, truth: Stream | None = None, **settings: Any) -> Stream:
@@ -31,29 +37,52 @@ def read(source: Source = "-", *, truth: Stream | None = None, **settings: Any) 
     options = ReadOptions(**settings)
     if options.format not in (None, *FORMATS):
         raise InputError(f"{options.format} is not a format to read; use one of {', '.join(FORMATS)}")
-    if options.images:
-        if not os.path.isdir(options.images):
-            raise InputError(f"{options.images}: no such folder; --images names the folder that holds the pictures")
-        options = replace(options, images=absolute(options.images))
+    if options.images and not os.path.isdir(options.images):
+        raise InputError(f"{options.images}: no such folder; --images names the folder that holds the pictures")
+    options = replace(
+        options, images=options.images and absolute(options.images), skip=options.skip and absolute(options.skip)
+    )
     if str(source) == "-":
-        return _from_stdin(options, truth)
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("no SOURCE was given and nothing is piped in; name a picture, a folder or a label file")
+        kind, stream = _from_text(sys.stdin.buffer, "stdin", Path.cwd(), options, truth)
+        return stream if kind == "stream" else stream.then(_described(stream, "stdin", kind))
     path = absolute(source)
     if not str(source) or not path.exists():
         raise InputError(f"{source}: no such file or folder; check the path")
-    stream = _from_folder(path, options) if path.is_dir() else _from_file(path, options, truth)
-    return stream.then(stream.records(), lambda header: replace(header, inputs=(path, *header.inputs)))
+    kind, stream = sets.from_folder(path, options) if path.is_dir() else _from_file(path, options, truth)
+    return stream.then(_described(stream, source, kind), lambda header: replace(header, inputs=(path, *header.inputs)))
 
 
-def _from_stdin(options: ReadOptions, truth: Stream | None) -> Stream:
-    if sys.stdin is None or sys.stdin.isatty():
-        raise InputError("no SOURCE was given and nothing is piped in; name a picture, a folder or a label file")
-    return _from_text(sys.stdin.buffer, "stdin", Path.cwd(), options, truth)
+def _described(stream: Stream, name: object, kind: str) -> Iterator[Record]:
+    """The records, and then one line on what they were."""
+    counts: Counter[str] = Counter()
+    for record in stream.records():
+        counts["picture" if record.frame is None else "frame"] += 1
+        counts[record.status] += 1
+        counts["label"] += len(record.findings)
+        yield record
+    parts = [counted(counts[noun], noun) for noun in ("picture", "frame", "label") if counts[noun]]
+    if counts["checked"] and counts["unlabelled"]:
+        parts.append(f"{counts['unlabelled']} never labelled")
+    if counts["failed"]:
+        parts.append(f"{counts['failed']} failed")
+    log.info("read %s as %s: %s", name, kind, ", ".join(parts) or "nothing")
 
 
-def _from_file(path: Path, options: ReadOptions, truth: Stream | None) -> Stream:
-    is_text = listing.suffix(path.name) in (".json", ".jsonl", ".ndjson") or not path.is_file()
-    if options.format == "pictures" or not (is_text or options.format):
-        return Stream(Header(), [picture_record(path.name, path)[0]])
+def _from_file(path: Path, options: ReadOptions, truth: Stream | None) -> Named:
+    suffix = listing.suffix(path.name)
+    if options.format == "video" and not video.is_video(path):
+        raise InputError(f"{path}: a video needs one of the suffixes {', '.join(sorted(video.SUFFIXES))}; rename it")
+    if options.format not in (None, "pictures", "video", "paths", "stream", "coco"):
+        return sets.from_file(path, options)
+    if not options.format and (suffix in (".xml", ".yaml", ".yml") or (suffix == ".txt" and yolo.has_rows(path))):
+        return sets.from_file(path, options)
+    is_text = suffix in (".json", ".jsonl", ".ndjson", ".txt") or not path.is_file()
+    if options.format in ("pictures", "video") or not (is_text or options.format):
+        return "video" if video.is_video(path) else "a picture", Stream(
+            Header(), media_records(path.name, path, options.every)
+        )
     try:
         file = path.open("rb")
     except OSError as error:
@@ -61,30 +90,34 @@ def _from_file(path: Path, options: ReadOptions, truth: Stream | None) -> Stream
     return _from_text(file, path, path.resolve().parent if path.is_file() else Path.cwd(), options, truth)
 
 
-def _from_text(file: IO[bytes], name: str | Path, folder: Path, options: ReadOptions, truth: Stream | None) -> Stream:
+def _from_text(file: IO[bytes], name: str | Path, folder: Path, options: ReadOptions, truth: Stream | None) -> Named:
     first = next((line for line in file if not line.isspace()), b"")
     if not first:
         if options.partial:
-            return Stream(Header(partial=True), [])
+            return "stream", Stream(Header(partial=True), [])
         raise InputError(f"{name} is empty, so whatever was to fill it failed or found no pictures; run that again")
     kind = options.format or _kind_of_text(first, listing.suffix(str(name)))
     if kind == "stream":
         reader = jsonl.Reader(file, first, name, Paths(folder), partial=options.partial)
-        return Stream(lambda: reader.header, _closing(reader, file))
-    if kind == "paths":
-        return Stream(Header(), _closing(_listed(chain([first], file), name, folder, options), file))
+        return kind, Stream(lambda: reader.header, _closing(reader, file))
+    if kind in ("paths", "pictures", "video"):
+        return "paths", Stream(Header(), _closing(_listed(chain([first], file), name, folder, options), file))
     with file:
         data = first + file.read()
+    if (options.format or sniff.kind_of_json(data, name)) not in ("coco", "results", None):
+        if not isinstance(name, Path) or not name.is_file():
+            raise InputError(f"{name}: only a stream, paths and COCO can be piped in; give the file as SOURCE")
+        return sets.from_file(name, options)
     if truth and coco.is_results(data):
-        return coco.read_results(data, name, truth)
-    return coco.read(data, name, folder, options)
+        return "coco results", coco.read_results(data, name, truth)
+    return "coco", coco.read(data, name, folder, options)
 
 
 def _kind_of_text(first: bytes, suffix: str) -> str:
     if suffix in (".jsonl", ".ndjson") or (len(first) < 1 << 20 and jsonl.is_stream(first)):
         return "stream"
     is_json = first.removeprefix(jsonl.BYTE_ORDER_MARK).lstrip().startswith((b"{", b"["))
-    return "coco" if suffix == ".json" or (is_json and not os.path.exists(first.split(b"\0")[0].strip())) else "paths"
+    return "json" if suffix == ".json" or (is_json and not os.path.exists(first.split(b"\0")[0].strip())) else "paths"
 
 
 def _closing(records: Iterable[Record], file: IO[bytes]) -> Iterator[Record]:
@@ -93,39 +126,16 @@ def _closing(records: Iterable[Record], file: IO[bytes]) -> Iterator[Record]:
 
 
 def _listed(lines: Iterable[bytes], name: object, folder: Path, options: ReadOptions) -> Iterator[Record]:
-    """The pictures in a list with a path per line, or per NUL. A folder in it stands for its pictures."""
+    """The pictures and videos in a list with a path per line, or per NUL. A folder in it stands for its own."""
     seen = set()
     for line in lines:
         for text in filter(None, line.removeprefix(jsonl.BYTE_ORDER_MARK).rstrip(b"\r\n").split(b"\0")):
             path = absolute(folder / os.fsdecode(text))
-            found = (
-                [path / name for name in listing.pictures_among(listing.files_in(path))] if path.is_dir() else [path]
-            )
+            found = [path / name for name in listing.media_among(listing.files_in(path))] if path.is_dir() else [path]
             for path in found:
                 if str(path) not in seen:
                     seen.add(str(path))
                     id = path.relative_to(folder) if path.is_relative_to(folder) else path
-                    yield picture_record(id.as_posix(), path)[0]
+                    yield from media_records(id.as_posix(), path, options.every)
     if not seen:
         raise InputError(f"{name}: lists no pictures; give one path per line")
-
-
-def _from_folder(folder: Path, options: ReadOptions) -> Stream:
-    names = listing.pictures_among(listing.files_in(folder, options.skip and absolute(options.skip)))
-    index = folder / ANNOTATIONS
-    if options.format == "pictures" or not index.exists():
-        if not names:
-            raise InputError(f"{folder}: holds no pictures (JPEG, PNG, TIFF, WebP or BMP); check the path")
-        return Stream(Header(), (picture_record(name, folder / name)[0] for name in names), len(names))
-    labelled = coco.read(read_bytes(index), index, folder, options)
-
-    def records() -> Iterator[Record]:
-        seen = set()
-        for record in labelled.records():
-            seen.add(str(record.path))
-            yield record
-        for name in names:
-            if str(folder / name) not in seen and not name.startswith("masks/"):
-                yield picture_record(name, folder / name)[0]
-
-    return Stream(replace(labelled.header, inputs=(index,)), records(), labelled.total)

@@ -1,31 +1,23 @@
 """Painting findings on a picture."""
 
-import colorsys
-import zlib
+import io
+import lzma
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.resources import files
+from threading import Lock
 
 import cv2
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from inspectcli.core import masks
+from inspectcli.core.palette import Colour
 from inspectcli.core.records import Findings
-
-type Colour = tuple[int, int, int]
 
 MASK_OPACITY = 0.4
 
-
-def class_colour(name: str, classes: Sequence[str]) -> Colour:
-    """A bright colour. Steps of the golden ratio round the hue circle keep neighbouring classes apart."""
-    number = classes.index(name) if name in classes else zlib.crc32(name.encode())
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb((0.12 + number * 0.618034) % 1, 0.75, 1))
-    return red, green, blue
-
-
-@lru_cache(1)
-def _font() -> cv2.FontFace:
-    return cv2.FontFace("sans")
+_font_lock = Lock()
 
 
 def overlay(pixels: np.ndarray, findings: Findings, colours: Sequence[Colour], captions: Sequence[str]) -> np.ndarray:
@@ -35,20 +27,38 @@ def overlay(pixels: np.ndarray, findings: Findings, colours: Sequence[Colour], c
     line = max(1, round((width * height) ** 0.5 / 450))
     for mask, colour in zip(findings.masks, colours, strict=True):
         if mask and tuple(mask["size"]) == (height, width):
-            inside = masks.decode(mask).view(bool)
-            canvas[inside] = canvas[inside] * (1 - MASK_OPACITY) + np.multiply(colour, MASK_OPACITY)
+            inside, left, top = masks.patch(mask)
+            view = canvas[top : top + inside.shape[0], left : left + inside.shape[1]]
+            view[inside] = view[inside] * (1 - MASK_OPACITY) + np.multiply(colour, MASK_OPACITY)
     corners = findings.boxes.clip(-(10**6), 10**6).round().astype(int).tolist()
     drawn = list(zip(corners, colours, captions, strict=True))[::-1]
     for (left, top, right, bottom), colour, _ in drawn:
         cv2.rectangle(canvas, (left, top), (right - 1, bottom - 1), colour, line)
     for (left, top, _, _), colour, caption in drawn:
-        _caption(canvas, caption, left, top, colour, size=6 + 6 * line)
+        with _font_lock:
+            label = _label(caption, colour, 6 + 6 * line)[:height, :width]
+        # Above the corner of the box, or as near to it as the picture allows.
+        left, top = max(0, min(left, width - label.shape[1])), max(0, min(top, height) - len(label))
+        canvas[top : top + len(label), left : left + label.shape[1]] = label
     return canvas
 
 
-def _caption(canvas: np.ndarray, text: str, left: int, top: int, colour: Colour, size: int) -> None:
-    """Write above the corner of a box, or as near to it as the picture allows."""
-    width, height = cv2.getTextSize((0, 0), text, (0, size), _font(), size)[2] + 4, round(size * 1.3)
-    left, top = max(0, min(left, canvas.shape[1] - width)), max(0, top - height)
-    cv2.rectangle(canvas, (left, top), (left + width - 1, top + height - 1), colour, cv2.FILLED)
-    cv2.putText(canvas, text, (left + 2, top + size), (0, 0, 0), _font(), size)
+@lru_cache(256)
+def _label(text: str, colour: Colour, size: int) -> np.ndarray:
+    text = " ".join(text.split())[:100]
+    if not text.isascii():
+        size = 16 * max(1, round(size / 16))  # Unifont is drawn on a grid of 16.
+    font = _font(size, text.isascii())
+    image = Image.new("RGB", (round(font.getlength(text)) + 4, round(size * 1.25)), colour)
+    ImageDraw.Draw(image).text((2, size), text, "black", font, anchor="ls")
+    return np.asarray(image)
+
+
+@cache
+def _font(size: int, plain: bool) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own font for ASCII, and GNU Unifont, which has every script, for the rest."""
+    if plain:
+        return ImageFont.load_default(size)
+    return ImageFont.truetype(
+        io.BytesIO(lzma.decompress((files(__package__) / "fonts/unifont.otf.xz").read_bytes())), size
+    )

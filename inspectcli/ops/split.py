@@ -1,5 +1,6 @@
 """Dividing pictures into parts that share no scene and hold each class in proportion."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
@@ -7,11 +8,15 @@ import numpy as np
 from inspectcli.core.records import Record
 
 TRIES = 8
+EXPORTED_COPY = re.compile(r"(?:.*/)?(.*)\.rf\.[0-9a-f]{32}\.\w+")
+"""Roboflow gives the augmented copies of a photo one name and different hashes."""
 
 
 def kin(record: Record) -> list[Hashable]:
     """What ties a record to others: its file, the photo or video that it came from, and its `group` attribute."""
     keys: list[Hashable] = [("file", source.path or source.id) for source in (record, record.origin) if source]
+    if exported := EXPORTED_COPY.fullmatch(record.id):
+        keys.append(("name", exported[1]))
     return keys + ([("group", str(group))] if (group := record.attributes.get("group")) is not None else [])
 
 

@@ -1,6 +1,7 @@
 """Random changes to a picture. Maps are 3 x 3 matrices on pixel edges, so any number of them cost one resampling."""
 
 import math
+from functools import cache
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from inspectcli.core import boxes as geometry
 from inspectcli.core.pixels import PADDING
 
+NOISE_BLOCK = 65521
 MIN_VISIBLE = 0.25
 """An object that is cut keeps its label while this share of its box is in view."""
 
@@ -19,6 +21,20 @@ def scaling(x: float, y: float) -> np.ndarray:
 
 def shifting(x: float, y: float) -> np.ndarray:
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1.0]])
+
+
+def turning(degrees: float) -> np.ndarray:
+    """Turn anticlockwise about the origin."""
+    return np.vstack([cv2.getRotationMatrix2D((0, 0), degrees, 1), (0, 0, 1)])
+
+
+def tilting(rng: np.random.Generator, width: int, height: int, amount: float) -> np.ndarray:
+    """The perspective map, solved from four corner pairs, that moves each corner by up to `amount` of the sides."""
+    if not amount:
+        return np.eye(3)
+    corners = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
+    moved = corners + rng.uniform(-amount, amount, (4, 2)) * (width, height)
+    return cv2.getPerspectiveTransform(corners, moved.astype(np.float32))
 
 
 def mirroring(rng: np.random.Generator) -> np.ndarray:
@@ -71,3 +87,27 @@ def relight(pixels: np.ndarray, rng: np.random.Generator, strength: float, tint:
     matrix = np.full((channels, channels + 1), offset)
     matrix[:, :-1] = np.diag(contrast * (1 + rng.uniform(-tint, tint, channels)))
     return cv2.transform(pixels, matrix)
+
+
+def smear(pixels: np.ndarray, length: float, degrees: float) -> np.ndarray:
+    """Motion blur along a straight line, centred so that labels still fit."""
+    side = 2 * math.ceil(length / 2) + 1
+    y, x = np.mgrid[:side, :side] - side // 2
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    kernel = (length / 2 + 0.5 - abs(x * cos + y * sin)).clip(0, 1) * (abs(y * cos - x * sin) <= 0.5)
+    return cv2.filter2D(pixels, -1, (kernel / kernel.sum()).astype(np.float32))
+
+
+@cache
+def _normal_draws() -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(2 * NOISE_BLOCK, np.float32)
+
+
+def add_noise(pixels: np.ndarray, rng: np.random.Generator, sigma: float) -> np.ndarray:
+    """Gaussian noise on an 8-bit picture. Drawing it afresh would cost more than all the rest of an augmentation,
+    so each block of the picture takes its own random stretch of one stock."""
+    stock = np.rint(_normal_draws() * sigma).clip(-127, 127).astype(np.int8)
+    flat = pixels.reshape(-1)
+    starts = rng.integers(NOISE_BLOCK, size=-(-flat.size // NOISE_BLOCK))
+    noise = np.concatenate([stock[start : start + NOISE_BLOCK] for start in starts])[: flat.size]
+    return cv2.add(pixels, noise.reshape(pixels.shape), dtype=cv2.CV_8U)

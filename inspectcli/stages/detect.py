@@ -8,11 +8,11 @@ from inspectcli.core.errors import some
 from inspectcli.core.pool import cores
 from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Header, Stream
-from inspectcli.io.loading import load_rgb
-from inspectcli.io.model_file import Manifest, Model, load_model
+from inspectcli.io.model_file import ENHANCE, Manifest, Model, load_model
 from inspectcli.runtime.detector import Detector
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.stages.each import each_picture
+from inspectcli.stages.enhance import model_input
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def detect(
                 record.id,
                 longest,
             )
-        found = detector(record, load_rgb(record, longest))
+        found = detector(record, model_input(record, longest, ENHANCE in manifest.preprocessing))
         return replace(record, status="checked", findings=Findings.join([record.findings, found]) if keep else found)
 
     def describe(header: Header) -> Header:

@@ -3,23 +3,45 @@
 import math
 from dataclasses import replace
 
+from inspectcli.core.errors import PictureError
+from inspectcli.core.palette import Colour, class_colour
 from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Stream
 from inspectcli.io.loading import load_rgb
-from inspectcli.ops.overlay import class_colour, overlay
+from inspectcli.metrics.matching import match
+from inspectcli.metrics.pairing import pair_up
+from inspectcli.ops.overlay import overlay
 from inspectcli.stages.each import each_picture
 
+HIT, MISS, FALSE_ALARM, UNSCORED = (60, 220, 90), (255, 70, 70), (255, 190, 40), (190, 190, 190)
 
-def draw(stream: Stream, *, min_score: float | None = None, threads: int | None = None) -> Stream:
-    """Paint the findings that reach their operating threshold, or `min_score`, on each picture."""
+
+def draw(
+    stream: Stream, *, truth: Stream | None = None, min_score: float | None = None, threads: int | None = None
+) -> Stream:
+    """Paint the findings that reach their operating threshold, or `min_score`, on each picture.
+
+    With `truth`, hits are green, false alarms amber and missed objects red.
+    """
+    truths: dict[tuple[object, str], Findings] = {}
+    if truth:
+        stream, known = stream.collect(), [record for record in truth.collect().records() if record.status == "checked"]
+        records = list(stream.records())
+        pairs = zip(records, pair_up(records, known), strict=True)
+        truths = {(record.path, record.id): known[found[0]].findings for record, found in pairs if len(found) == 1}
 
     def paint(record: Record) -> Record:
-        header = stream.header
+        header = stream.header.with_classes(record.findings.labels)
         shown = record.findings.reaching(
             header.thresholds if min_score is None else dict.fromkeys(header.names, min_score)
         )
-        colours = [class_colour(label, header.names) for label in shown.labels]
-        return replace(record, pixels=overlay(load_rgb(record), shown, colours, _captions(shown)))
+        if not truth:
+            marks = shown, [class_colour(header.names.index(label)) for label in shown.labels], _captions(shown)
+        elif (key := (record.path, record.id)) in truths:
+            marks = _verdicts(truths[key], shown)
+        else:
+            raise PictureError(f"{record.id}: the truth has no labels for it; give the --truth that it came from")
+        return replace(record, pixels=overlay(load_rgb(record), *marks), window=None, decoder=None)
 
     return stream.then(each_picture(paint, stream.records(), threads), lambda header: header.with_stage("draw"))
 
@@ -27,3 +49,20 @@ def draw(stream: Stream, *, min_score: float | None = None, threads: int | None 
 def _captions(findings: Findings) -> list[str]:
     pairs = zip(findings.labels, findings.scores, strict=True)
     return [label if math.isnan(score) else f"{label} {score:.2f}" for label, score in pairs]
+
+
+def _verdicts(truth: Findings, found: Findings) -> tuple[Findings, list[Colour], list[str]]:
+    """The captions repeat what the colours say, for print and for colour-blind readers."""
+    result = match(truth, found)
+    missed = truth[result.missed]
+    kinds = [
+        (HIT, "") if hit else (FALSE_ALARM, "false: ") if alarm else (UNSCORED, "")
+        for hit, alarm in zip(result.hit, result.false_alarm, strict=True)
+    ]
+    kinds = [(MISS, "missed: ")] * len(missed) + kinds
+    both = Findings.join([missed, found])
+    return (
+        both,
+        [colour for colour, _ in kinds],
+        [word + caption for (_, word), caption in zip(kinds, _captions(both), strict=True)],
+    )

@@ -1,10 +1,14 @@
 """What all per-picture stages share."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
 
 from inspectcli.core.errors import PictureError
 from inspectcli.core.pool import ordered_map
 from inspectcli.core.records import Record
+from inspectcli.io.loading import with_decoders
 
 
 def each_picture(work: Callable[[Record], Record], records: Iterable[Record], threads: int | None) -> Iterator[Record]:
@@ -18,4 +22,14 @@ def each_picture(work: Callable[[Record], Record], records: Iterable[Record], th
         except PictureError as error:
             return record.failed(error)
 
-    return ordered_map(guarded, records, threads)
+    return ordered_map(guarded, with_decoders(records), threads)
+
+
+def random_for(record: Record, seed: int) -> np.random.Generator:
+    """A record's own randomness, so that order, threads and sharding change nothing."""
+    return np.random.default_rng([seed, int.from_bytes(hashlib.blake2b(record.id.encode(), digest_size=8).digest())])
+
+
+def size_pair(size: int | tuple[int, int]) -> tuple[int, int]:
+    """Width and height; one number is a square."""
+    return (size, size) if isinstance(size, int) else size

@@ -14,12 +14,14 @@ from inspectcli.core.errors import InputError, PictureError, counted, some
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
 from inspectcli.io.facts import encode
-from inspectcli.io.loading import load_rgb
-from inspectcli.ops.split import groups_of, stratify
+from inspectcli.ops.split import stratify
+from inspectcli.stages.enhance import model_input
+from inspectcli.stages.split import scenes, signed
 
 log = logging.getLogger(__name__)
 
 HELD_OUT = 0.15
+COMPARED_PIXELS = 10**10
 CACHE_BYTES = 2 << 30
 
 
@@ -29,6 +31,10 @@ class Dataset:
     train: list[Record]
     val: list[Record]
     held_out: bool
+
+    @property
+    def enhanced(self) -> bool:
+        return any(record.attributes.get("enhanced") for record in self.train)
 
     def fingerprint(self) -> str:
         """Changes when a picture's name or size, a label or the split does."""
@@ -41,9 +47,13 @@ class Dataset:
 
 def prepare(data: Stream, val: Stream | None, seed: int, failures: Failures) -> Dataset:
     """Read the labels, and refuse what cannot be trained on before any time is spent."""
-    train = _labelled(data, "DATA", failures)
-    if val:
-        held = _labelled(val, "--val", failures)
+    labelled = _labelled(data, "DATA", failures)
+    train = _part(labelled, "train")
+    if len(train) < len(labelled):
+        log.info("DATA is split already, so only its train part is learnt from")
+    has_val = len(train) < len(labelled) and any(record.attributes.get("part") == "val" for record in labelled)
+    if val or has_val:
+        held = _part(_labelled(val, "--val", failures) if val else labelled, "val")
         paths = {(record.path, record.frame, record.window) for record in train if record.path}
         if shared := [record.id for record in held if (record.path, record.frame, record.window) in paths]:
             log.warning("the validation figures will be too good: --val and DATA both hold %s", some(shared, 3))
@@ -58,7 +68,12 @@ def prepare(data: Stream, val: Stream | None, seed: int, failures: Failures) -> 
         raise InputError(f"no validation picture shows any of {some(classes)}; give --val a set that does")
     if unchecked := [name for name in classes if not _counts(held)[name]]:
         log.warning("no validation picture shows %s, so its threshold is that of all classes", some(unchecked))
-    return Dataset(classes, train, held, held_out=val is None)
+    return Dataset(classes, train, held, held_out=not (val or has_val))
+
+
+def _part(records: list[Record], name: str) -> list[Record]:
+    """One part of a set that is split, or all of one that has no such part."""
+    return [record for record in records if record.attributes.get("part") == name] or records
 
 
 def _counts(records: Sequence[Record]) -> Counter[str]:
@@ -66,7 +81,7 @@ def _counts(records: Sequence[Record]) -> Counter[str]:
 
 
 def _labelled(stream: Stream, role: str, failures: Failures) -> list[Record]:
-    records = [record for record in failures.watch(stream.records()) if not record.placeholder]
+    records = [record for record in failures.watch(stream.collect().records()) if not record.placeholder]
     name = stream.header.inputs[0] if stream.header.inputs else role
     if unlabelled := sum(record.status == "unlabelled" for record in records):
         log.warning("%s: %s never labelled, and left out", name, counted(unlabelled, "picture"))
@@ -77,7 +92,7 @@ def _labelled(stream: Stream, role: str, failures: Failures) -> list[Record]:
             found = record.findings.reaching(stream.header.thresholds)
             solid = boxes.areas(boxes.clip(found.boxes, record.width, record.height)) > 0
             empty += [record.id] * int((~solid).sum())
-            usable.append(replace(record, findings=found[solid], decoder=None))
+            usable.append(replace(record, findings=found[solid]))
     if empty:
         log.warning(
             "%s: left out %s, empty or off the picture, in %s", name, counted(len(empty), "box"), some(empty, 3)
@@ -88,7 +103,11 @@ def _labelled(stream: Stream, role: str, failures: Failures) -> list[Record]:
 
 
 def _hold_out(records: list[Record], seed: int) -> tuple[list[Record], list[Record]]:
-    groups = groups_of(records)
+    if sum(record.width * record.height for record in records) <= COMPARED_PIXELS:
+        groups = scenes(records, signed(records, None)[1], 1 - HELD_OUT)
+    else:
+        log.info("there are too many pictures to look for near-duplicates in the time; `inspect split` does that")
+        groups = scenes(records, None, 1 - HELD_OUT)
     with_objects = np.array([bool(_counts([record])) for record in records])
     if with_objects.sum() < 2:
         raise InputError("only one picture has objects, so none can be held out; label more, or give --val")
@@ -107,8 +126,8 @@ def _hold_out(records: list[Record], seed: int) -> tuple[list[Record], list[Reco
 class Pictures:
     """Decodes each picture at the model's scale when it is first needed, and keeps as many as fit."""
 
-    def __init__(self, size: int, failures: Failures) -> None:
-        self.size, self.failures = size, failures
+    def __init__(self, size: int, failures: Failures, *, enhanced: bool = False) -> None:
+        self.size, self.failures, self.enhanced = size, failures, enhanced
         self._kept: dict[Record, np.ndarray | None] = {}
         self._room = CACHE_BYTES
         self._lock = threading.Lock()
@@ -118,7 +137,7 @@ class Pictures:
         if record in self._kept:
             return self._kept[record]
         try:
-            pixels = load_rgb(record, self.size)
+            pixels = model_input(record, self.size, self.enhanced)
         except PictureError as error:
             with self._lock:
                 if record not in self._kept:

@@ -20,7 +20,7 @@ from inspectcli.core.pixels import fitted_size
 from inspectcli.core.pool import ordered_map
 from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Failures
-from inspectcli.io.model_file import GRAPH, WEIGHTS, Manifest, Model
+from inspectcli.io.model_file import ENHANCE, GRAPH, WEIGHTS, Manifest, Model
 from inspectcli.metrics.detection import UNTUNED_THRESHOLD, Scores
 from inspectcli.nets.losses import Targets, detection_loss
 from inspectcli.runtime.cpu_engine import CpuEngine, native_precisions
@@ -68,7 +68,7 @@ class DetectTask:
         self.shares = shares
         self._ahead: dict[int, tuple[torch.Tensor, Targets]] = {}
         self.steps_per_epoch = len(data.train) / plan.batch
-        self.pictures = Pictures(plan.size, failures)
+        self.pictures = Pictures(plan.size, failures, enhanced=data.enhanced)
         self.windows = Windows(data.train, data.classes, self.pictures, plan.window, plan.batch // shares.count, seed)
         self.val = [data.val[index] for index in np.random.default_rng(seed).permutation(len(data.val))]
         # Importing torch and building the network is much the same work as exporting is, so it gauges the machine.
@@ -81,7 +81,7 @@ class DetectTask:
 
         def losses_of(net: Any, share: int) -> dict[str, torch.Tensor]:
             index = number * count + share
-            pictures, targets = self._ahead.pop(index, None) or self.windows[index]
+            pictures, targets = self._ahead.pop(index) if index in self._ahead else self.windows[index]
             with self.hardware.autocast():
                 centres, boxes, logits = net.predict(pictures.to(self.hardware.device))
             if share % 2:  # Cutting windows holds the interpreter lock, so the shares take turns at it.
@@ -151,6 +151,7 @@ class DetectTask:
             classes=self.data.classes,
             architecture=self.plan.architecture,
             input_size=self.plan.size,
+            preprocessing=[ENHANCE] if self.data.enhanced else [],
             training=training,
         )
         parts = {GRAPH: export.to_onnx(net, ["boxes", "scores"]), WEIGHTS: weight_bytes(net.state_dict())}

@@ -18,7 +18,8 @@ from inspectcli.core.stream import Category, Header, Stream
 from inspectcli.io import facts
 from inspectcli.io.facts import Paths, RecordFacts
 from inspectcli.io.files import parse_json
-from inspectcli.io.labelled import labelled_record, locate
+from inspectcli.io.labels.attach import attach, locate
+from inspectcli.io.loading import picture_record
 from inspectcli.io.options import ReadOptions
 
 log = logging.getLogger(__name__)
@@ -233,7 +234,7 @@ def _mask(row: Annotation, size: tuple[int, int], name: object) -> Rle | None:
             return masks.from_polygons(shape if isinstance(shape[0], list) else [shape], *size)
         height, width = shape["size"]
         if isinstance(shape["counts"], str):
-            return {"size": [height, width], "counts": shape["counts"]}
+            return masks.from_text(shape["counts"], width, height)
         return masks.from_runs(shape["counts"], width, height)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{name}: annotation {row.id}: unusable segmentation ({error}); correct it") from error
@@ -254,6 +255,6 @@ def _record(
         path = locate(id, folders)
     if ours or image.status == "failed":
         return Record(id, path, findings=findings, image_id=image.id, **facts.fields_of(image, paths))
-    record = labelled_record(id, path, findings, (image.width, image.height), options, known_upright=upright)
+    record = attach(*picture_record(id, path), findings, (image.width, image.height), options, known_upright=upright)
     status = "failed" if record.status == "failed" else image.status
-    return replace(record, status=status, image_id=image.id, attributes=image.attributes)
+    return replace(record, status=status, image_id=image.id, attributes=record.attributes | image.attributes)

@@ -2,16 +2,18 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
+import cv2
 import numpy as np
 
 from inspectcli.core import boxes, masks
+from inspectcli.core.errors import counted
 from inspectcli.core.pixels import upright, upright_map
 from inspectcli.core.records import Findings, Record, column
-from inspectcli.io.loading import picture_record, resized
+from inspectcli.io.loading import resized
 from inspectcli.io.options import ReadOptions
 
 log = logging.getLogger(__name__)
@@ -29,21 +31,21 @@ def locate(name: str, folders: Sequence[Path]) -> Path:
     return Path(next(filter(os.path.isfile, candidates), candidates[0]))
 
 
-def labelled_record(
-    id: str,
-    path: Path,
+def attach(
+    record: Record,
+    orientation: int,
     findings: Findings,
     stated: tuple[int, int],
     options: ReadOptions,
     *,
     known_upright: bool = False,
 ) -> Record:
-    """A checked record, with its labels in the upright frame, or a failed one that still holds them.
+    """A picture's record, checked and with its labels in the upright frame; or failed, and still holding them.
 
     `stated` is the size that the label file gives, (0, 0) if none. `known_upright` is for a program that writes the
     stored size beside upright boxes.
     """
-    record, orientation = picture_record(id, path)
+    path = record.path
     if record.status == "failed":
         record = replace(record, width=stated[0], height=stated[1], findings=findings)
         return record if options.need_pictures else replace(record, status="checked", error=None)
@@ -62,12 +64,30 @@ def labelled_record(
             path,
             frame,
         )
-    return replace(record, findings=_turned(findings, orientation, *size)) if frame == "stored" else record
+    if frame == "stored":
+        matrix = upright_map(orientation, *size)
+        findings = _with_masks(findings, lambda mask: upright(mask, orientation))
+        findings = replace(findings, boxes=boxes.transform(findings.boxes, matrix))
+    elif swapped and known_upright:  # That program scales its outlines by the size that it states.
+        findings = _with_masks(findings, lambda mask: cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT))
+    record = replace(record, findings=findings)
+    if odd := next((mask["size"] for mask in findings.masks if mask and tuple(mask["size"]) != size[::-1]), None):
+        return record.failed(resized(path, size, (odd[1], odd[0])))
+    return record
 
 
-def _turned(findings: Findings, orientation: int, width: int, height: int) -> Findings:
-    turned = [
-        mask and masks.encode(upright(np.ascontiguousarray(masks.decode(mask)), orientation)) for mask in findings.masks
-    ]
-    matrix = upright_map(orientation, width, height)
-    return replace(findings, boxes=boxes.transform(findings.boxes, matrix), masks=column(turned))
+def _with_masks(findings: Findings, change: Callable[[np.ndarray], np.ndarray]) -> Findings:
+    changed = [mask and masks.encode(change(np.ascontiguousarray(masks.decode(mask)))) for mask in findings.masks]
+    return replace(findings, masks=column(changed))
+
+
+def tidied(record: Record, place: object) -> Record:
+    """Clip boxes to their picture, and drop the empty ones that a stray click leaves."""
+    found = record.findings
+    inside = boxes.clip(found.boxes, record.width, record.height)
+    solid = boxes.areas(inside) > 0
+    if over := int((solid & (np.abs(inside - found.boxes).max(axis=1, initial=0) > 1)).sum()):
+        log.warning("%s: clipped %s to the picture", place, counted(over, "box"))
+    if not solid.all():
+        log.warning("%s: left out %s, empty or off the picture", place, counted(int((~solid).sum()), "box"))
+    return replace(record, findings=replace(found, boxes=inside)[solid])

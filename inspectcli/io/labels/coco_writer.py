@@ -9,8 +9,8 @@ from inspectcli.core import boxes, masks
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Header, Stream
 from inspectcli.io import facts
-from inspectcli.io.coco import Annotation, Image
 from inspectcli.io.facts import Paths, encode
+from inspectcli.io.labels.coco import Annotation, Image
 
 
 def write(stream: Stream, records: Iterable[Record], out: IO[bytes], paths: Paths) -> None:

@@ -1,0 +1,75 @@
+"""Adaptive gamma on the illumination (Retinex), after the missing-pin paper of Yu, Han and Jia.
+
+The illumination L is a wide blur of V = max(R, G, B), and the result is picture / L x L ^ gamma. The paper's gamma is
+lost; ours is 1 - strength x (1 - (L + a) / (1 + a)) with a = 1 - mean(L). The strength is 0 for a well-lit picture,
+up to 1 for one with deep shade, and for a dark one whatever brings the mean illumination to `TARGET`.
+"""
+
+import cv2
+import numpy as np
+
+from inspectcli.core.pixels import Levels, fitted_size, levels, without_alpha
+
+MAP_SIDE, SIGMA = 64, 4.0
+"""The illumination is smooth, so it is worked out on a thumbnail, with a blur of a sixteenth of the longer side."""
+TARGET = 0.48
+DARK, LIT = 0.2, 0.3
+"""Correction fades out between these mean illuminations."""
+DEEP_SHADE, SHADE = 0.05, 0.13
+"""And between these for the darkest third of an unevenly lit picture."""
+MAX_GAIN = 16
+STRIP_PIXELS = 1 << 16
+
+
+def gains(pixels: np.ndarray, scale: Levels) -> np.ndarray | None:
+    """A small map of the factors that light a picture evenly, or None if it is well exposed."""
+    height, width = pixels.shape[:2]
+    across, down = fitted_size(width, height, MAP_SIDE)
+    samples = cv2.resize(pixels, (4 * across, 4 * down), interpolation=cv2.INTER_NEAREST_EXACT)
+    value = np.nan_to_num((_value(without_alpha(samples)).astype(np.float32) - scale[0]) / (scale[1] - scale[0]))
+    light = cv2.GaussianBlur(cv2.resize(value, (across, down), interpolation=cv2.INTER_AREA), (0, 0), SIGMA).clip(
+        1e-3, 1
+    )
+    mean = float(light.mean())
+    darkness = np.interp(mean, (DARK, LIT), (1, 0))
+    shade = np.interp(np.quantile(light, 1 / 3), (DEEP_SHADE, SHADE), (1, 0))
+    if max(darkness, shade) < 0.05:
+        return None
+    lift = -np.log(light) * (1 - light) / (2 - mean)  # The logarithm of the gain at strength 1.
+    strengths = np.linspace(0, 2.5, 26, dtype=np.float32)
+    means = (light * np.exp(strengths[:, None, None] * lift)).mean(axis=(1, 2))
+    strength = max(shade, np.interp(mean + darkness * (TARGET - mean), means, strengths))
+    return np.minimum(np.exp(strength * lift), MAX_GAIN).astype(np.float32)
+
+
+def enhance(pixels: np.ndarray, scale: Levels | None = None) -> np.ndarray | None:
+    """The corrected picture at its own depth, or None if it needs no correction. Measurements in floats never do."""
+    if pixels.dtype.kind == "f":
+        return None
+    scale = scale or levels(pixels)
+    if (small := gains(pixels, scale)) is None:
+        return None
+    height, width = pixels.shape[:2]
+    gain = cv2.resize(small, (width, height))
+    result = np.empty_like(pixels) if without_alpha(pixels).shape == pixels.shape else pixels.copy()
+    source, target, depth = (
+        without_alpha(pixels),
+        without_alpha(result),
+        cv2.CV_8U if pixels.dtype == np.uint8 else cv2.CV_16U,
+    )
+    rows = max(1, STRIP_PIXELS // width)
+    for top in range(0, height, rows):  # A strip's floats stay in the cache.
+        strip = np.ascontiguousarray(source[top : top + rows])
+        # One factor for all channels, and none that would clip the brightest, keeps the hue.
+        factor = np.minimum(gain[top : top + rows], np.float32(scale[1]) / (_value(strip) + np.float32(1e-3)))
+        target[top : top + rows] = cv2.multiply(
+            strip, cv2.merge([factor] * 3) if strip.ndim == 3 else factor, dtype=depth
+        )
+    return result
+
+
+def _value(pixels: np.ndarray) -> np.ndarray:
+    if pixels.ndim == 2:
+        return pixels
+    red, green, blue = cv2.split(pixels)
+    return np.maximum(np.maximum(red, green), blue)
