@@ -42,6 +42,9 @@ def test_a_folder_gets_the_pictures_under_their_names_and_reads_back(labels):
         "inspect draw in/west in/west/",
         "inspect draw in/labels.json | inspect convert - in/",
         "inspect draw in/a.jpg in/a.jpg",
+        "inspect convert in/ in/labels.json",
+        "inspect enhance in/ in/west/",
+        "inspect draw in/a.jpg in/labels.json --truth in/labels.json",
     ],
 )
 def test_inputs_are_never_overwritten(labels, line):
@@ -51,10 +54,10 @@ def test_inputs_are_never_overwritten(labels, line):
     assert snapshot() == before
 
 
-def test_a_dest_inside_the_source_is_not_read_again():
+def test_a_dest_inside_the_source_must_be_new():
     save("in/a.jpg")
-    for _ in range(2):
-        run("draw", "in", "in/drawn")
+    for code in (0, 2):
+        run("draw", "in", "in/drawn", code=code)
     assert sorted(snapshot()) == ["in/a.jpg", "in/drawn/a.jpg"]
 
 

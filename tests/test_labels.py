@@ -153,7 +153,8 @@ def test_cvat_for_pictures():
         "annotations.xml",
         """<annotations><meta><task><labels><label><name>unused</name></label></labels></task></meta>
         <image name="a.jpg" width="96" height="64">
-          <box label="turned" xtl="20" ytl="20" xbr="60" ybr="30" rotation="90"><attribute name="grade">2</attribute></box>
+          <box label="turned" xtl="20" ytl="20" xbr="60" ybr="30" rotation="90">
+            <attribute name="grade">2</attribute></box>
           <mask label="brush" left="5" top="6" width="3" height="2" rle="1, 3, 2"/>
           <ellipse label="oval" cx="50" cy="30" rx="10" ry="5"/>
         </image><image name="b.jpg" width="96" height="64"/></annotations>""",

@@ -108,7 +108,7 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-    gc.set_threshold(100_000)  # Label files make millions of objects and no cycles.
+    gc.set_threshold(1_000_000)  # Label files make millions of objects and no cycles.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         # Reuse freed pictures and tensors. By default they go back to the system, and every page faults anew.
         mallopt(M_TRIM_THRESHOLD, 256 << 20)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import inspectcli
@@ -25,5 +24,5 @@ def with_progress(stream: Stream, name: str) -> Stream:
 
 def run(name: str, source: str, dest: str, piping: Piping, stage: Callable[[Stream], Stream], **overrides: Any) -> None:
     """Read, apply the stage, and write."""
-    stream = stage(read(source, piping, skip=None if dest == "-" else Path(dest), **overrides))
+    stream = stage(read(source, piping, **overrides))
     inspectcli.write(with_progress(stream, name), dest, format=piping.to, threads=piping.threads)

@@ -8,13 +8,19 @@ DECIMALS = 9
 
 def from_xywh(boxes: np.ndarray) -> np.ndarray:
     """Convert from corner and size. A negative size, from a box dragged backwards, is put right."""
-    near, far = boxes[:, :2], (boxes[:, :2] + boxes[:, 2:]).round(DECIMALS)
-    return np.concatenate([np.minimum(near, far), np.maximum(near, far)], axis=1)
+    result = np.empty(boxes.shape)
+    for axis in (0, 1):
+        near, far = boxes[:, axis], (boxes[:, axis] + boxes[:, axis + 2]).round(DECIMALS)
+        result[:, axis], result[:, axis + 2] = np.minimum(near, far), np.maximum(near, far)
+    return result
 
 
 def to_xywh(boxes: np.ndarray) -> np.ndarray:
     """Convert to corner and size."""
-    return np.concatenate([boxes[:, :2], sizes(boxes).round(DECIMALS)], axis=1)
+    result = boxes.astype(np.float64)
+    for axis in (0, 1):
+        result[:, axis + 2] = (result[:, axis + 2] - result[:, axis]).round(DECIMALS)
+    return result
 
 
 def sizes(boxes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import IO
 from inspectcli.core.errors import InputError
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
-from inspectcli.io import jsonl, pictures
+from inspectcli.io import jsonl, listing, pictures
 from inspectcli.io.facts import Paths
 from inspectcli.io.files import absolute, publish, refuse_overwrite, scratch, writing
 from inspectcli.io.labels import coco_writer, exports
@@ -87,8 +87,8 @@ def _to_file(stream: Stream, failures: Failures, path: Path, kind: str, threads:
 
 
 def _to_folder(stream: Stream, failures: Failures, folder: Path, kind: str | None, threads: int | None) -> None:
-    if folder in stream.header.inputs:
-        raise InputError(f"{folder} is the SOURCE, whose files would be overwritten; write to another folder")
+    if any(map(folder.is_relative_to, stream.header.inputs)) and folder.is_dir() and listing.files_in(folder):
+        raise InputError(f"{folder}: is part of the SOURCE, so its files count as inputs; write to a new folder")
     with writing(folder), staged(folder) as staging:
         if kind in exports.LAYOUTS:
             exports.write(stream, staging, kind, failures, threads)

@@ -14,6 +14,8 @@ from inspectcli.io.pictures import FORMATS
 UNREADABLE = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".gif", ".pgm", ".ppm", ".exr"}
 UNREADABLE |= {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"}
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+SAVED_PIXELS = (".json.pictures", ".jsonl.pictures")
+"""These belong to the saved file that they are named after."""
 
 natural = natsort_keygen()
 
@@ -27,11 +29,11 @@ def stem(name: str) -> str:
     return os.path.splitext(name)[0]
 
 
-def files_in(folder: Path, skip: Path | None = None) -> list[str]:
+def files_in(folder: Path) -> list[str]:
     """The relative names of all visible files under a folder, with 2 before 10."""
 
     def walk(here: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
-        if (real := os.path.realpath(here)) in above or (prefix and real == str(skip)):
+        if (real := os.path.realpath(here)) in above:
             return
         try:
             with os.scandir(here) as entries:
@@ -41,9 +43,8 @@ def files_in(folder: Path, skip: Path | None = None) -> list[str]:
         listed.sort(key=lambda entry: (natural(entry[0]), entry[0]))
         for name, is_folder in listed:
             if not is_folder:
-                if not skip or (name, real) != (skip.name, str(skip.parent)):
-                    yield prefix + name
-            elif name not in SYSTEM_FOLDERS:
+                yield prefix + name
+            elif name not in SYSTEM_FOLDERS and not name.endswith(SAVED_PIXELS):
                 yield from walk(os.path.join(here, name), f"{prefix}{name}/", above | {real})
 
     return list(walk(str(folder), "", frozenset()))

@@ -21,5 +21,3 @@ class ReadOptions:
     """Accept a stream that is cut."""
     need_pictures: bool = True
     """When false, labels whose picture cannot be opened are read on their own word."""
-    skip: Path | None = None
-    """A file or folder to leave out of listings: the run's own DEST."""

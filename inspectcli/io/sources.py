@@ -39,9 +39,7 @@ def read(source: Source = "-", *, truth: Stream | None = None, **settings: Any) 
         raise InputError(f"{options.format} is not a format to read; use one of {', '.join(FORMATS)}")
     if options.images and not os.path.isdir(options.images):
         raise InputError(f"{options.images}: no such folder; --images names the folder that holds the pictures")
-    options = replace(
-        options, images=options.images and absolute(options.images), skip=options.skip and absolute(options.skip)
-    )
+    options = replace(options, images=options.images and absolute(options.images))
     if str(source) == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("no SOURCE was given and nothing is piped in; name a picture, a folder or a label file")
@@ -84,7 +82,7 @@ def _from_file(path: Path, options: ReadOptions, truth: Stream | None) -> Named:
             Header(), media_records(path.name, path, options.every)
         )
     try:
-        file = path.open("rb")
+        file = path.open("rb", buffering=1 << 20)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from error
     return _from_text(file, path, path.resolve().parent if path.is_file() else Path.cwd(), options, truth)
@@ -103,7 +101,7 @@ def _from_text(file: IO[bytes], name: str | Path, folder: Path, options: ReadOpt
     if kind in ("paths", "pictures", "video"):
         return "paths", Stream(Header(), _closing(_listed(chain([first], file), name, folder, options), file))
     with file:
-        data = first + file.read()
+        data = first + rest if (rest := file.read()) else first
     if (options.format or sniff.kind_of_json(data, name)) not in ("coco", "results", None):
         if not isinstance(name, Path) or not name.is_file():
             raise InputError(f"{name}: only a stream, paths and COCO can be piped in; give the file as SOURCE")
@@ -116,7 +114,7 @@ def _from_text(file: IO[bytes], name: str | Path, folder: Path, options: ReadOpt
 def _kind_of_text(first: bytes, suffix: str) -> str:
     if suffix in (".jsonl", ".ndjson") or (len(first) < 1 << 20 and jsonl.is_stream(first)):
         return "stream"
-    is_json = first.removeprefix(jsonl.BYTE_ORDER_MARK).lstrip().startswith((b"{", b"["))
+    is_json = first[:4096].removeprefix(jsonl.BYTE_ORDER_MARK).lstrip().startswith((b"{", b"["))
     return "json" if suffix == ".json" or (is_json and not os.path.exists(first.split(b"\0")[0].strip())) else "paths"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from inspectcli.core import boxes
 from inspectcli.core.records import Findings
-from inspectcli.metrics.matching import match
+from inspectcli.metrics.matching import Table, match
 
 type Count = np.integer[Any]
 
@@ -19,25 +19,14 @@ LOWEST_THRESHOLD = 0.02
 UNTUNED_THRESHOLD = 0.1
 
 
-class Table:
-    """The findings of many pictures as flat columns, with classes as indices."""
-
-    def __init__(self, pictures: Sequence[Findings], classes: Sequence[str]) -> None:
-        self.all = Findings.join(pictures)
-        self.pictures = np.repeat(np.arange(len(pictures)), [len(findings) for findings in pictures])
-        index = {name: number for number, name in enumerate(classes)}
-        self.classes = np.fromiter(map(index.__getitem__, self.all.labels.tolist()), int, len(self.all))
-
-
 class Scores:
     """The findings on some pictures against their truth. `classes` must hold every label of both."""
 
     def __init__(self, truth: Sequence[Findings], found: Sequence[Findings], classes: Sequence[str]) -> None:
         self.classes, self.count = classes, len(truth)
         self.truth, self.found = Table(truth, classes), Table(found, classes)
-        matches = [match(*pair) for pair in zip(truth, found, strict=True)]
-        self.hit = np.concatenate([each.hit for each in matches])
-        self.false_alarm = np.concatenate([each.false_alarm for each in matches])
+        matched = match(self.truth, self.found)
+        self.hit, self.false_alarm = matched.hit, matched.false_alarm
         self.objects = np.bincount(self.truth.classes[~self.truth.all.crowd], minlength=len(classes))
 
     def figures(self, thresholds: Mapping[str, float]) -> dict[str, Any]:
@@ -89,12 +78,12 @@ class Scores:
         scorer = hotcoco.COCOeval(known, known.load_res(np.column_stack(rows)), "bbox")
         scorer.params.area_rng, scorer.params.area_rng_lbl = [[0, 1e18]], ["all"]
         # With more objects than the limit, a perfect result could not score 1.
-        dense = np.bincount(truth.pictures * len(self.classes) + truth.classes).max() > COCO_LIMIT
+        dense = np.bincount(truth.groups).max() > COCO_LIMIT
         scorer.params.max_dets = [max(COCO_LIMIT, int(np.bincount(found.pictures).max()) if dense else 0)]
         scorer.evaluate()
         scorer.accumulate()
         assert scorer.eval
-        return np.asarray(np.asarray(scorer.eval["precision"])[..., 0, 0].mean(axis=1))
+        return np.asarray(scorer.eval["precision"])[..., 0, 0].mean(axis=1).round(12)  # A perfect result is 1.
 
     def best_thresholds(self) -> dict[str, float]:
         """Per class, the threshold with the best F2. A class that was never hit takes the best for all classes."""

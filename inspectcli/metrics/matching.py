@@ -1,13 +1,26 @@
 """Which findings hit a true object, by COCO's rule."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from inspectcli.core import boxes
 from inspectcli.core.records import Findings
 
 IOU = 0.5
+PAIRS_AT_ONCE = 1 << 15
+
+
+class Table:
+    """The findings of many pictures as flat columns, with classes as indices."""
+
+    def __init__(self, pictures: Sequence[Findings], classes: Sequence[str]) -> None:
+        self.all = Findings.join(pictures)
+        self.pictures = np.repeat(np.arange(len(pictures)), [len(findings) for findings in pictures])
+        index = {name: number for number, name in enumerate(classes)}
+        self.classes = np.fromiter(map(index.__getitem__, self.all.labels.tolist()), int, len(self.all))
+        self.groups = self.pictures * len(classes) + self.classes
+        """Equal for the findings of one class on one picture."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,18 +33,34 @@ class Match:
     """One entry per true object."""
 
 
-def match(truth: Findings, found: Findings) -> Match:
+def match(truth: Table, found: Table) -> Match:
     """From the best score down, each finding takes the free object of its class that it overlaps most."""
-    hit, in_crowd, missed = np.zeros(len(found), bool), np.zeros(len(found), bool), ~truth.crowd
-    if len(found) and len(truth):
-        shared, own = boxes.overlaps(found.boxes, truth.boxes), boxes.areas(found.boxes)[:, None]
-        overlap = shared / np.maximum(np.where(truth.crowd, own, own + boxes.areas(truth.boxes) - shared), 1e-12)
-        rows, columns = np.nonzero(overlap >= IOU)
-        alike = found.labels[rows] == truth.labels[columns]
-        rows, columns = rows[alike], columns[alike]
-        in_crowd[rows[truth.crowd[columns]]] = True
-        order = np.lexsort((-columns, -overlap[rows, columns], rows, -found.confidence[rows]))
-        for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-            if missed[column] and not hit[row]:
-                hit[row], missed[column] = True, False
+    rows, columns, overlaps = _overlapping(truth, found)
+    hit, in_crowd, missed = np.zeros(len(found.all), bool), np.zeros(len(found.all), bool), ~truth.all.crowd
+    in_crowd[rows[truth.all.crowd[columns]]] = True
+    order = np.lexsort((-columns, -overlaps, rows, -found.all.confidence[rows]))
+    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+        if missed[column] and not hit[row]:
+            hit[row], missed[column] = True, False
     return Match(hit, ~hit & ~in_crowd, missed)
+
+
+def _overlapping(truth: Table, found: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Finding, object and overlap for each pair in one group that overlaps enough."""
+    by_group = np.argsort(truth.groups, kind="stable")
+    sizes = np.bincount(truth.groups, minlength=found.groups.max(initial=-1) + 1)
+    firsts, counts = (sizes.cumsum() - sizes)[found.groups], sizes[found.groups]
+    cuts = np.searchsorted(counts.cumsum(), np.arange(PAIRS_AT_ONCE, counts.sum(), PAIRS_AT_ONCE))
+    parts = []
+    for chunk in np.split(np.arange(len(counts)), cuts):
+        own = counts[chunk]
+        rows = np.repeat(chunk, own)
+        columns = by_group[np.arange(len(rows)) + np.repeat(firsts[chunk] - (own.cumsum() - own), own)]
+        a, b = found.all.boxes.take(rows, axis=0).T, truth.all.boxes.take(columns, axis=0).T
+        width, height = ((np.minimum(a[k + 2], b[k + 2]) - np.maximum(a[k], b[k])).clip(0) for k in (0, 1))
+        shared, area = width * height, (a[2] - a[0]) * (a[3] - a[1])
+        union = np.where(truth.all.crowd[columns], area, area + (b[2] - b[0]) * (b[3] - b[1]) - shared)
+        enough = (overlap := shared / np.maximum(union, 1e-12)) >= IOU
+        parts.append((rows[enough], columns[enough], overlap[enough]))
+    rows, columns, overlaps = map(np.concatenate, zip(*parts, strict=True))
+    return rows, columns, overlaps

@@ -1,9 +1,11 @@
 """Running a model on the CPU with OpenVINO. No other module imports it, so its telemetry is off everywhere."""
 
 import os
+import re
 import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ import openvino
 
 __all__ = ["CpuEngine", "native_precisions", "openvino", "read_graph"]
 
+CPU_INFO = Path("/proc/cpuinfo")
 SHAPES = 12
 """A graph compiled for one input shape is about a quarter faster than a general one. This many are kept."""
 
@@ -29,7 +32,9 @@ def _core() -> Any:
 def native_precisions() -> list[str]:
     """What this CPU computes in hardware, fastest first."""
     offered = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    return [name for name in ("int8", "bf16") if name.upper() in offered] + ["fp32"]
+    # Without these instructions 8-bit sums can overflow, and what validation showed on another CPU would not hold.
+    exact = CPU_INFO.exists() and re.search(r"vnni|amx_int8|asimddp", CPU_INFO.read_text())
+    return [name for name in ("int8", "bf16") if name.upper() in offered and (exact or name != "int8")] + ["fp32"]
 
 
 def read_graph(model: Model, precision: str = "fp32") -> Any:

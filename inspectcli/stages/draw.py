@@ -6,9 +6,9 @@ from dataclasses import replace
 from inspectcli.core.errors import PictureError
 from inspectcli.core.palette import Colour, class_colour
 from inspectcli.core.records import Findings, Record
-from inspectcli.core.stream import Stream
+from inspectcli.core.stream import Header, Stream
 from inspectcli.io.loading import load_rgb
-from inspectcli.metrics.matching import match
+from inspectcli.metrics.matching import Table, match
 from inspectcli.metrics.pairing import pair_up
 from inspectcli.ops.overlay import overlay
 from inspectcli.stages.each import each_picture
@@ -43,7 +43,10 @@ def draw(
             raise PictureError(f"{record.id}: the truth has no labels for it; give the --truth that it came from")
         return replace(record, pixels=overlay(load_rgb(record), *marks), window=None, decoder=None)
 
-    return stream.then(each_picture(paint, stream.records(), threads), lambda header: header.with_stage("draw"))
+    def describe(header: Header) -> Header:
+        return replace(header, inputs=header.inputs + (truth.header.inputs if truth else ())).with_stage("draw")
+
+    return stream.then(each_picture(paint, stream.records(), threads), describe)
 
 
 def _captions(findings: Findings) -> list[str]:
@@ -53,7 +56,8 @@ def _captions(findings: Findings) -> list[str]:
 
 def _verdicts(truth: Findings, found: Findings) -> tuple[Findings, list[Colour], list[str]]:
     """The captions repeat what the colours say, for print and for colour-blind readers."""
-    result = match(truth, found)
+    classes = list({*truth.labels, *found.labels})
+    result = match(Table([truth], classes), Table([found], classes))
     missed = truth[result.missed]
     kinds = [
         (HIT, "") if hit else (FALSE_ALARM, "false: ") if alarm else (UNSCORED, "")

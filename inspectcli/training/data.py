@@ -99,6 +99,8 @@ def _labelled(stream: Stream, role: str, failures: Failures) -> list[Record]:
         )
     if not _counts(usable):
         raise InputError(f"{name}: no readable picture has a labelled object; give a set with boxes and its pictures")
+    if all(record.findings.boxes.tolist() == [[0, 0, record.width, record.height]] for record in usable):
+        raise InputError(f"{name}: has a class for each whole picture and no boxes; a detector needs boxes or masks")
     return usable
 
 

@@ -45,6 +45,7 @@ def to_int8(model: Model, samples: Sequence[np.ndarray]) -> dict[str, bytes]:
     """The parts that hold a model's graph in 8 bits, with its ranges taken from `samples`."""
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # nncf makes it look for a CUDA compiler.
     import nncf
+    from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
     nncf.set_log_level(logging.ERROR)
     graph = read_graph(model)
@@ -54,9 +55,12 @@ def to_int8(model: Model, samples: Sequence[np.ndarray]) -> dict[str, bytes]:
             graph,
             nncf.Dataset(samples),
             subset_size=len(samples),
-            ignored_scope=nncf.IgnoredScope(names=_decoding(graph), validate=False),
-            # 7-bit weights cannot overflow on a CPU without VNNI, so what was validated here holds there too.
-            advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
+            ignored_scope=nncf.Scope(names=_decoding(graph), validate=False),
+            advanced_parameters=nncf.AdvancedQuantizationParameters(
+                overflow_fix=nncf.OverflowFix.DISABLE,
+                # The default range is the mean of each picture's, which clips just the rare peaks that defects make.
+                activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
+            ),
         )
     with tempfile.TemporaryDirectory() as folder:
         openvino.save_model(quantised, Path(folder, INT8_GRAPH), compress_to_fp16=False)

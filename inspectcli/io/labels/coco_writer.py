@@ -10,7 +10,8 @@ from inspectcli.core.records import Record
 from inspectcli.core.stream import Header, Stream
 from inspectcli.io import facts
 from inspectcli.io.facts import Paths, encode
-from inspectcli.io.labels.coco import Annotation, Image
+from inspectcli.io.labels.coco import Image
+from inspectcli.io.labels.coco_rows import Annotation
 
 
 def write(stream: Stream, records: Iterable[Record], out: IO[bytes], paths: Paths) -> None:

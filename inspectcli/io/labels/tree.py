@@ -51,7 +51,7 @@ class Tree:
 
     @cached_property
     def _listed(self) -> list[str]:
-        return listing.files_in(self.root, self.options.skip)
+        return listing.files_in(self.root)
 
     def files(self, *suffixes: str) -> list[str]:
         return [name for name in ([self.only] if self.only else self._listed) if listing.suffix(name) in suffixes]
@@ -59,9 +59,7 @@ class Tree:
     @cached_property
     def media(self) -> list[str]:
         """The pictures and videos under `picture_root`."""
-        return listing.media_among(
-            listing.files_in(self.picture_root, self.options.skip) if self.options.images else self._listed
-        )
+        return listing.media_among(listing.files_in(self.picture_root) if self.options.images else self._listed)
 
     @cached_property
     def _index(self) -> dict[tuple[int, str], list[str]]:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from inspectcli.core import masks
 from inspectcli.core.errors import InputError, some
@@ -79,6 +78,8 @@ def _settings(path: Path) -> dict[str, Any]:
     """The `names` of a class list, by number, and whatever else a data.yaml says."""
     if path.suffix not in (".yaml", ".yml"):
         return {"names": dict(enumerate(class_list(path)))}
+    import yaml
+
     try:  # This loader makes nothing but text, so `no` and `010` stay names, and tags do nothing.
         settings = yaml.load(read_text(path), yaml.BaseLoader)
         names = settings["names"]
@@ -161,5 +162,7 @@ def document(record: Record, classes: list[str]) -> bytes:
 
 def data_yaml(classes: list[str], parts: set[str]) -> bytes:
     """The description of a set whose parts are folders. Without parts, training and validation share all pictures."""
+    import yaml
+
     folders = {part: f"{part}/images" for part in sorted(parts)} if parts else {"train": "images", "val": "images"}
     return yaml.safe_dump(folders | {"names": dict(enumerate(classes))}, allow_unicode=True, sort_keys=False).encode()
