@@ -65,7 +65,9 @@ def save(path, pixels=None, orientation=None, **settings):
     image = Image.fromarray(card() if pixels is None else pixels)
     if orientation is not None:
         image = image.transpose(STORED[orientation]) if orientation in STORED else image
-        settings.setdefault("exif", Image.Exif())[0x0112] = orientation
+        exif = settings.get("exif", Image.Exif())
+        exif[0x0112] = orientation
+        settings["exif"] = exif.tobytes()
     image.save(path, **settings)
     return path
 

@@ -15,8 +15,8 @@ def clip(path, ticks=range(12), codec="libx264", rotation=0, grain=False):
     """Frame n has the grey level 20 n in its lower half. A tick is 1/25 s."""
     with av.open(path, "w") as video:
         stream = video.add_stream(codec, 25)
-        stream.width, stream.height = (64, 96) if rotation % 180 else (96, 64)
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.cctx.width, stream.cctx.height = (64, 96) if rotation % 180 else (96, 64)
+        stream.cctx.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if rotation:
             stream.set_display_rotation(rotation)
         for number, tick in enumerate(ticks):

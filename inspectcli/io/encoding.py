@@ -15,6 +15,7 @@ from inspectcli.io.exif import ENHANCED
 from inspectcli.io.pictures import FORMATS, exif_of, opened, xmp_of
 
 QUALITY = 95
+JPEG_XMP = b"http://ns.adobe.com/xap/1.0/\0"
 # The other tags of a file's first directory describe its own pixels: their size, layout and orientation.
 KEPT_TAGS = [ExifTags.Base[name] for name in ("Make", "Model", "DateTime", "ImageDescription", "Artist", "Copyright")]
 
@@ -77,7 +78,8 @@ def encode(pixels: np.ndarray, suffix: str, metadata: Metadata) -> bytes:
     if kind == "JPEG" or (pixels.ndim == 3 and pixels.dtype != np.uint8):
         if pixels.ndim == 3:
             pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
-        blocks = {cv2.IMAGE_METADATA_EXIF: metadata.exif[6:], cv2.IMAGE_METADATA_XMP: metadata.xmp}
+        xmp = JPEG_XMP + metadata.xmp if kind == "JPEG" and metadata.xmp else metadata.xmp
+        blocks = {cv2.IMAGE_METADATA_EXIF: metadata.exif[6:], cv2.IMAGE_METADATA_XMP: xmp}
         blocks = {key: block for key, block in (blocks | {cv2.IMAGE_METADATA_ICCP: profile}).items() if block}
         arrays = [np.frombuffer(block, np.uint8) for block in blocks.values()]
         settings = [cv2.IMWRITE_JPEG_QUALITY, QUALITY] if kind == "JPEG" else []

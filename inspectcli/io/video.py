@@ -89,7 +89,7 @@ def _opened(path: Path) -> Iterator[Any]:
 def _frames(path: Path, start: float = 0) -> Iterator[tuple[float, Any]]:
     with _opened(path) as container:
         stream = container.streams.best("video")
-        stream.thread_type = "AUTO"
+        stream.cctx.thread_type = "AUTO"
         rate, first = stream.average_rate or stream.guessed_rate or 25, stream.start_time or 0
         if start:
             container.seek(first + int(start / stream.time_base), stream=stream)

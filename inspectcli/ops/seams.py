@@ -57,33 +57,55 @@ def _on_photo(part: Findings, window: np.ndarray, width: int, height: int) -> Fi
 
 def _links(windows: np.ndarray, found: Findings, members: list[list[int]]) -> Iterator[tuple[float, int, int]]:
     """(strength, finding, finding) for each two findings of neighbouring crops that look like one object."""
-    scores = found.confidence
+    scores, reach = found.confidence, found.boxes + np.multiply((-1, -1, 1, 1), TOUCH + 1e-6)
     for a, b in np.argwhere(np.triu(boxes.overlaps(windows + (-0.5, -0.5, 0.5, 0.5), windows) > 0, 1)).tolist():
-        near, far = np.maximum(windows[a, :2], windows[b, :2]), np.minimum(windows[a, 2:], windows[b, 2:])
-        thin = far - near <= 2 * TOUCH
-        if thin.all():  # Crops that meet at a corner are joined through their neighbours.
-            continue
-        shared = np.concatenate([near - thin * (TOUCH + 1e-6), far + thin * (TOUCH + 1e-6)])
         ours, theirs = (np.array(members[crop], int) for crop in (a, b))
-        ours, theirs = (side[boxes.overlaps(shared[None], found.boxes[side])[0] > 0] for side in (ours, theirs))
-        views = [found.boxes[side].clip(np.tile(shared[:2], 2), np.tile(shared[2:], 2)) for side in (ours, theirs)]
-        for view in views:  # Across a bare seam, only the extent along it can be compared.
-            view[:, np.tile(thin, 2)] = shared[np.tile(thin, 2)]
-        agreement = boxes.pairwise_iou(*views)
-        for row, place in np.argwhere(agreement > 0).tolist():
+        ours, theirs = (
+            side[boxes.overlaps(windows[[other]], reach[side])[0] > 0] for side, other in ((ours, b), (theirs, a))
+        )
+        agreement = _box_agreement(windows[a], windows[b], found.boxes[ours], found.boxes[theirs])
+        for row, place in np.argwhere(boxes.overlaps(reach[ours], found.boxes[theirs]) > 0).tolist():
             first, second = int(ours[row]), int(theirs[place])
-            weaker, stronger = sorted(scores[[first, second]])
+            weaker, stronger = sorted((scores[first], scores[second]))
             if found.labels[first] == found.labels[second] and weaker >= SCORE_RATIO * stronger:
                 outlined = found.masks[first] and found.masks[second]
-                fit = _mask_agreement(found[[first, second]], shared, thin.any()) if outlined else agreement[row, place]
+                fit = (
+                    _mask_agreement(windows[a], windows[b], found[[first, second]])
+                    if outlined
+                    else agreement[row, place]
+                )
                 if fit >= AGREEMENT:
                     yield float(fit * weaker), first, second
 
 
-def _mask_agreement(pair: Findings, shared: np.ndarray, bare_seam: bool) -> float:
-    left, top, right, bottom = shared.round().astype(int).tolist()
+def _shared(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The near and far corners of what two windows share."""
+    return np.maximum(first[:2], second[:2]), np.minimum(first[2:], second[2:])
+
+
+def _box_agreement(
+    our_window: np.ndarray, their_window: np.ndarray, ours: np.ndarray, theirs: np.ndarray
+) -> np.ndarray:
+    """(N, M) IoU of the boxes within what both crops show. Across a bare seam, it is that of their extents along it."""
+    near, far = _shared(our_window, their_window)
+    views = [side.clip(np.tile(near, 2), np.tile(far, 2)) for side in (ours, theirs)]
+    agreement = boxes.pairwise_iou(*views)
+    if (bare := far - near <= 2 * TOUCH).sum() != 1:
+        return agreement
+    axis = int(bare.argmax())
+    for view, side in zip(views, (ours, theirs), strict=True):
+        spanning = (side[:, axis] <= near[axis] + TOUCH) & (side[:, axis + 2] >= far[axis] - TOUCH)
+        view[:, axis], view[:, axis + 2] = 0, spanning
+    return np.maximum(agreement, boxes.pairwise_iou(*views))
+
+
+def _mask_agreement(our_window: np.ndarray, their_window: np.ndarray, pair: Findings) -> float:
+    """The IoU of two masks within what both crops show. Across a bare seam, it is 1 if they touch."""
+    near, far = _shared(our_window, their_window)
+    bare = bool((far - near <= 2 * TOUCH).any())
+    left, top, right, bottom = np.concatenate([near - bare, far + bare]).astype(int).tolist()
     first, second = (masks.region(mask, (left, top, right, bottom)) for mask in pair.masks)
-    if bare_seam:
+    if bare:
         return float((cv2.dilate(first.view(np.uint8), np.ones((3, 3), np.uint8)) & second).any())
     return float((first & second).sum() / max(1, (first | second).sum()))
 
