@@ -5,7 +5,6 @@ import gc
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
@@ -33,7 +32,7 @@ COMMANDS: list[Callable[..., None]] = [
     models.info,
 ]
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -89,7 +88,7 @@ def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
             log.error("%s", str(error) or "out of memory; use fewer --threads or a smaller --size")
             code = 2
         except Exception:
-            traceback.print_exc()
+            sys.excepthook(*sys.exc_info())
             log.error("this is a fault in inspect; please report it with the lines above")
             code = 2
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # What could not be written must not fail again at exit.
@@ -111,8 +110,9 @@ def _tune_process() -> None:
     gc.set_threshold(1_000_000)  # Label files make millions of objects and no cycles.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         # Reuse freed pictures and tensors. By default they go back to the system, and every page faults anew.
-        mallopt(M_TRIM_THRESHOLD, 256 << 20)
-        mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(M_TRIM_THRESHOLD, 512 << 20)
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_ARENA_MAX, 1)
 
 
 def main() -> None:

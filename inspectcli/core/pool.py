@@ -1,8 +1,14 @@
 """Working on several pictures at once, in order and in bounded memory."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from inspectcli.core.records import Record
+
+SMALL = 100_000
+"""The pixels below which changing or saving a picture is mostly Python, which threads only slow down."""
 
 
 def cores() -> int:
@@ -10,13 +16,31 @@ def cores() -> int:
     return os.process_cpu_count() or 1
 
 
+def is_large(record: Record) -> bool:
+    return record.width * record.height >= SMALL
+
+
 def ordered_map[A, B](
-    work: Callable[[A], B], items: Iterable[A], threads: int | None = None, ahead: int = 0
+    work: Callable[[A], B],
+    items: Iterable[A],
+    threads: int | None = None,
+    *,
+    ahead: int = 0,
+    heavy: Callable[[A], object] = lambda _: True,
 ) -> Iterator[B]:
-    """`map` on threads. Decoding, warping and inference all release the interpreter lock."""
+    """`map`, on threads for the items that are `heavy`: decoding and inference release the interpreter lock."""
     threads = threads or cores()
     pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[B]] = deque()
     try:
-        yield from pool.map(work, items, buffersize=ahead or 2 * threads)
+        for item in items:
+            if not pending and not heavy(item):
+                yield work(item)
+                continue
+            pending.append(pool.submit(work, item))
+            while pending and (pending[0].done() or len(pending) > (ahead or 2 * threads)):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)

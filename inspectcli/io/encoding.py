@@ -75,7 +75,8 @@ def encode(pixels: np.ndarray, suffix: str, metadata: Metadata) -> bytes:
     # A profile names its colour space, and one for grey does not fit a picture that has been drawn on in colour.
     space = b"GRAY" if without_alpha(pixels).ndim == 2 else b"RGB "
     profile = metadata.icc_profile if metadata.icc_profile[16:20] == space else b""
-    if kind == "JPEG" or (pixels.ndim == 3 and pixels.dtype != np.uint8):
+    # OpenCV is faster, and alone writes deep colour; Pillow alone writes grey with alpha, and tags in a TIFF.
+    if (kind in ("JPEG", "PNG") and pixels.shape[2:] != (2,)) or (pixels.ndim == 3 and pixels.dtype != np.uint8):
         if pixels.ndim == 3:
             pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
         xmp = JPEG_XMP + metadata.xmp if kind == "JPEG" and metadata.xmp else metadata.xmp

@@ -10,7 +10,7 @@ import numpy as np
 
 from inspectcli.core.errors import PictureError
 from inspectcli.core.pixels import Levels, fitted_size, levels, resize, to_rgb8
-from inspectcli.core.pool import ordered_map
+from inspectcli.core.pool import is_large, ordered_map
 from inspectcli.core.records import Record
 from inspectcli.io import pictures, video
 
@@ -105,7 +105,10 @@ def with_decoders(records: Iterable[Record], needed: Callable[[Record], object] 
                 return [replace(record, decoder=lambda: pixels) for record in run]
         return run
 
-    return chain.from_iterable(ordered_map(shared, runs(), threads=2, ahead=2))
+    def heavy(run: list[Record]) -> bool:
+        return len(run) > 1 and bool(run[0].window or is_large(run[0]))
+
+    return chain.from_iterable(ordered_map(shared, runs(), threads=2, ahead=2, heavy=heavy))
 
 
 def resized(path: object, actual: tuple[int, ...], stated: tuple[int, int]) -> str:

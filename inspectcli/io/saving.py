@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from inspectcli.core.errors import PictureError
-from inspectcli.core.pool import ordered_map
+from inspectcli.core.pool import is_large, ordered_map
 from inspectcli.core.records import Origin, Record
 from inspectcli.io import encoding, pictures
 from inspectcli.io.files import writing
@@ -57,7 +57,7 @@ def save_pictures(
         except PictureError as error:
             return record.failed(error)
 
-    return ordered_map(save, jobs(), threads)
+    return ordered_map(save, jobs(), threads, heavy=lambda job: job[1] and is_large(job[0]))
 
 
 def _save(record: Record, name: PurePosixPath, staging: Staging) -> Record:

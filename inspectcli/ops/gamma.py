@@ -5,6 +5,8 @@ lost; ours is 1 - strength x (1 - (L + a) / (1 + a)) with a = 1 - mean(L). The s
 up to 1 for one with deep shade, and for a dark one whatever brings the mean illumination to `TARGET`.
 """
 
+from functools import reduce
+
 import cv2
 import numpy as np
 
@@ -50,26 +52,22 @@ def enhance(pixels: np.ndarray, scale: Levels | None = None) -> np.ndarray | Non
     if (small := gains(pixels, scale)) is None:
         return None
     height, width = pixels.shape[:2]
-    gain = cv2.resize(small, (width, height))
     result = np.empty_like(pixels) if without_alpha(pixels).shape == pixels.shape else pixels.copy()
-    source, target, depth = (
-        without_alpha(pixels),
-        without_alpha(result),
-        cv2.CV_8U if pixels.dtype == np.uint8 else cv2.CV_16U,
-    )
+    source, target = np.atleast_3d(without_alpha(pixels)), np.atleast_3d(without_alpha(result))
+    # The gains are stretched to full width once, and to full height strip by strip, whose floats stay in the cache.
+    wide = cv2.resize(small, (width, len(small))).repeat(source.shape[2], axis=1)
+    blend = cv2.resize(np.eye(len(small), dtype=np.float32), (len(small), height))
     rows = max(1, STRIP_PIXELS // width)
-    for top in range(0, height, rows):  # A strip's floats stay in the cache.
-        strip = np.ascontiguousarray(source[top : top + rows])
-        # One factor for all channels, and none that would clip the brightest, keeps the hue.
-        factor = np.minimum(gain[top : top + rows], np.float32(scale[1]) / (_value(strip) + np.float32(1e-3)))
-        target[top : top + rows] = cv2.multiply(
-            strip, cv2.merge([factor] * 3) if strip.ndim == 3 else factor, dtype=depth
-        )
+    for top in range(0, height, rows):
+        strip, near = source[top : top + rows], np.flatnonzero(blend[top : top + rows].any(axis=0))
+        lit = (blend[top : top + rows, near] @ wide[near]).reshape(strip.shape)
+        lit *= strip
+        if lit.max() > scale[1]:  # One factor for all channels, and none that clips the brightest, keeps the hue.
+            lit *= (scale[1] / np.maximum(_value(lit), scale[1]))[..., None]
+        lit += 0.5
+        target[top : top + rows] = lit
     return result
 
 
 def _value(pixels: np.ndarray) -> np.ndarray:
-    if pixels.ndim == 2:
-        return pixels
-    red, green, blue = cv2.split(pixels)
-    return np.maximum(np.maximum(red, green), blue)
+    return pixels if pixels.ndim == 2 else reduce(np.maximum, cv2.split(pixels))

@@ -99,15 +99,20 @@ def smear(pixels: np.ndarray, length: float, degrees: float) -> np.ndarray:
 
 
 @cache
-def _normal_draws() -> np.ndarray:
-    return np.random.default_rng(0).standard_normal(2 * NOISE_BLOCK, np.float32)
+def _noise(sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """A stock of noise as its parts above and below 0, which add to 8-bit pixels without conversion."""
+    draws = np.rint(np.random.default_rng(0).standard_normal((1, 2 * NOISE_BLOCK), np.float32) * sigma)
+    return draws.clip(0, 255).astype(np.uint8), (-draws).clip(0, 255).astype(np.uint8)
 
 
 def add_noise(pixels: np.ndarray, rng: np.random.Generator, sigma: float) -> np.ndarray:
     """Gaussian noise on an 8-bit picture. Drawing it afresh would cost more than all the rest of an augmentation,
     so each block of the picture takes its own random stretch of one stock."""
-    stock = np.rint(_normal_draws() * sigma).clip(-127, 127).astype(np.int8)
-    flat = pixels.reshape(-1)
-    starts = rng.integers(NOISE_BLOCK, size=-(-flat.size // NOISE_BLOCK))
-    noise = np.concatenate([stock[start : start + NOISE_BLOCK] for start in starts])[: flat.size]
-    return cv2.add(pixels, noise.reshape(pixels.shape), dtype=cv2.CV_8U)
+    flat = pixels.reshape(1, -1)
+    result = np.empty_like(flat)
+    up, down = _noise(round(sigma * 4) / 4)
+    for at in range(0, flat.size, NOISE_BLOCK):
+        block, start = flat[:, at : at + NOISE_BLOCK], rng.integers(NOISE_BLOCK)
+        stretch = np.s_[:, start : start + block.size]
+        cv2.subtract(cv2.add(block, up[stretch]), down[stretch], result[:, at : at + NOISE_BLOCK])
+    return result.reshape(pixels.shape)

@@ -78,7 +78,7 @@ def detect(
     # A picture that fails must not go on with the labels it came with, as if they had been found.
     records = stream.records() if keep else (replace(record, findings=Findings.of()) for record in stream.records())
     # One worker more than there are cores has the next picture decoded when the network comes free.
-    return stream.then(each_picture(find, records, threads + (threads > 1)), describe)
+    return stream.then(each_picture(find, records, threads + (threads > 1), heavy=lambda _: True), describe)
 
 
 def blind_classes(manifest: Manifest) -> list[str]:

@@ -6,12 +6,18 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from inspectcli.core.errors import PictureError
-from inspectcli.core.pool import ordered_map
+from inspectcli.core.pool import is_large, ordered_map
 from inspectcli.core.records import Record
 from inspectcli.io.loading import with_decoders
 
 
-def each_picture(work: Callable[[Record], Record], records: Iterable[Record], threads: int | None) -> Iterator[Record]:
+def each_picture(
+    work: Callable[[Record], Record],
+    records: Iterable[Record],
+    threads: int | None,
+    *,
+    heavy: Callable[[Record], bool] = is_large,
+) -> Iterator[Record]:
     """Apply `work` on threads, in order. A picture that cannot be used travels on as a failed record."""
 
     def guarded(record: Record) -> Record:
@@ -22,7 +28,7 @@ def each_picture(work: Callable[[Record], Record], records: Iterable[Record], th
         except PictureError as error:
             return record.failed(error)
 
-    return ordered_map(guarded, with_decoders(records), threads)
+    return ordered_map(guarded, with_decoders(records), threads, heavy=heavy)
 
 
 def random_for(record: Record, seed: int) -> np.random.Generator:
