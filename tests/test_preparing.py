@@ -96,6 +96,12 @@ def test_enhance_lifts_shade_more_than_light():
     assert lit[0, 0] > 30 and 200 <= lit[0, -1] < 215
 
 
+def test_enhance_keeps_the_detail_of_a_bright_part_on_dark_ground():
+    pixels = np.full((200, 200), 10, np.uint8)
+    pixels[100, 100:104] = 100, 150, 200, 255
+    assert (np.diff(gamma.enhance(pixels)[100, 100:104].astype(int)) > 0).all()
+
+
 def test_a_well_exposed_picture_is_copied_and_none_is_enhanced_twice():
     save("in/good.jpg", scene(0)), save("in/dark.jpg", card() // 8), save("in/black.png", card() * 0)
     run("enhance", "in", "once"), run("enhance", "once", "twice")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -39,7 +40,9 @@ def parse_json(data: bytes, name: object, kind: Any = Any) -> Any:
     except msgspec.ValidationError as error:
         raise InputError(f"{name}: not the expected kind of JSON: {error}; correct it or export it again") from error
     except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{name}: empty, cut short or not JSON ({error}); correct it or export it again") from error
+        byte = re.search(r"\(byte (\d+)\)", str(error))
+        place = f"{name}:{data.count(b'\n', 0, int(byte[1])) + 1}" if byte else name
+        raise InputError(f"{place}: empty, cut short or not JSON ({error}); correct it or export it again") from error
 
 
 def refuse_overwrite(dest: Path, inputs: Iterable[Path | None]) -> None:

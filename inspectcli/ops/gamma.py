@@ -19,7 +19,9 @@ DARK, LIT = 0.2, 0.3
 """Correction fades out between these mean illuminations."""
 DEEP_SHADE, SHADE = 0.05, 0.13
 """And between these for the darkest third of an unevenly lit picture."""
-MAX_GAIN = 16
+GREY_HIGHLIGHTS, WHITE_HIGHLIGHTS = 0.5, 0.8
+"""A picture is not dark, only shaded, when its brightest 3% reach the second of these."""
+MAX_GAIN, KNEE = 16, 0.7
 STRIP_PIXELS = 1 << 16
 
 
@@ -34,6 +36,7 @@ def gains(pixels: np.ndarray, scale: Levels) -> np.ndarray | None:
     )
     mean = float(light.mean())
     darkness = np.interp(mean, (DARK, LIT), (1, 0))
+    darkness *= np.interp(np.quantile(value, 0.97), (GREY_HIGHLIGHTS, WHITE_HIGHLIGHTS), (1, 0))
     shade = np.interp(np.quantile(light, 1 / 3), (DEEP_SHADE, SHADE), (1, 0))
     if max(darkness, shade) < 0.05:
         return None
@@ -53,20 +56,28 @@ def enhance(pixels: np.ndarray, scale: Levels | None = None) -> np.ndarray | Non
         return None
     height, width = pixels.shape[:2]
     result = np.empty_like(pixels) if without_alpha(pixels).shape == pixels.shape else pixels.copy()
-    source, target = np.atleast_3d(without_alpha(pixels)), np.atleast_3d(without_alpha(result))
+    source, target = without_alpha(pixels), without_alpha(result)
     # The gains are stretched to full width once, and to full height strip by strip, whose floats stay in the cache.
-    wide = cv2.resize(small, (width, len(small))).repeat(source.shape[2], axis=1)
+    wide = cv2.resize(small, (width, len(small)))
     blend = cv2.resize(np.eye(len(small), dtype=np.float32), (len(small), height))
     rows = max(1, STRIP_PIXELS // width)
     for top in range(0, height, rows):
         strip, near = source[top : top + rows], np.flatnonzero(blend[top : top + rows].any(axis=0))
-        lit = (blend[top : top + rows, near] @ wide[near]).reshape(strip.shape)
+        factor = _softened(blend[top : top + rows, near] @ wide[near], _value(strip), scale[1])
+        lit = cv2.cvtColor(factor, cv2.COLOR_GRAY2RGB) if strip.ndim == 3 else factor  # One factor keeps the hue.
         lit *= strip
-        if lit.max() > scale[1]:  # One factor for all channels, and none that clips the brightest, keeps the hue.
-            lit *= (scale[1] / np.maximum(_value(lit), scale[1]))[..., None]
-        lit += 0.5
-        target[top : top + rows] = lit
+        target[top : top + rows] = cv2.convertScaleAbs(lit) if pixels.dtype == np.uint8 else lit.round()
     return result
+
+
+def _softened(gain: np.ndarray, value: np.ndarray, white: float) -> np.ndarray:
+    """Gains that bend above `KNEE` so that only white becomes white: a bright part on dark ground keeps its detail."""
+    lit = gain * value
+    bright = np.flatnonzero(lit > KNEE * white)
+    full, wanted = gain.ravel()[bright], lit.ravel()[bright] / white
+    over = wanted - KNEE
+    gain.ravel()[bright] *= (KNEE + over / (1 + over * (1 / (1 - KNEE) - 1 / (full - KNEE)))) / wanted
+    return gain
 
 
 def _value(pixels: np.ndarray) -> np.ndarray:

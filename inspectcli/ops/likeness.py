@@ -9,7 +9,7 @@ import numpy as np
 THUMBNAIL = 128
 """The longer side at which pictures are read for this."""
 SIDE, BANDS = 64, 20
-ALIKE = 0.9
+ALIKE = 0.84
 BUCKET = 512
 """Beyond a few times this many pictures, only those in one hash bucket are compared."""
 
@@ -24,8 +24,9 @@ def signature(pixels: np.ndarray) -> np.ndarray:
     """A unit vector for an RGB picture; zero for a blank one, which is like nothing."""
     grey = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     terms = (cv2.dct(grey.astype(np.float32))[:BANDS, :BANDS] * _WEIGHTS).ravel()
-    length = np.linalg.norm(terms)
-    return terms / length if length > 1 else terms * 0
+    total = np.abs(terms).sum()
+    # Roots keep one strong edge, such as a rope's, from making different pictures alike.
+    return np.sign(terms) * np.sqrt(np.abs(terms) / total) if total > 10 else terms * 0
 
 
 def near_duplicates(signatures: np.ndarray) -> dict[tuple[int, int], float]:

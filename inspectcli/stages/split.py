@@ -17,7 +17,7 @@ from inspectcli.stages.each import each_picture
 
 log = logging.getLogger(__name__)
 
-STRICTER = (likeness.ALIKE, 0.97, 0.995)
+STRICTER = (likeness.ALIKE, 0.93, 0.98)
 
 
 def split(stream: Stream, *, val: float = 0.2, test: float = 0, seed: int = 0, threads: int | None = None) -> Stream:

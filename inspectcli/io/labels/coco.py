@@ -116,6 +116,8 @@ def _image(fields: dict[str, Any], ours: bool, name: object) -> Image:
 def _names(categories: list[NamedCategory], name: object) -> dict[str, str]:
     names: dict[str, str] = {}
     for category in categories:
+        if not str(category.name).strip():
+            raise InputError(f"{name}: category {category.id} has no name; give it one")
         if names.setdefault(str(category.id), str(category.name)) != str(category.name):
             raise InputError(f"{name}: two categories have the id {category.id}; give each its own")
     return names

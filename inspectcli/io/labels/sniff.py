@@ -1,5 +1,6 @@
 """Telling which labels a file or a folder holds."""
 
+import logging
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -13,6 +14,8 @@ from inspectcli.io.files import parse_json, read_bytes
 from inspectcli.io.labels import class_folders, yolo
 from inspectcli.io.labels.tree import Tree
 from inspectcli.io.staging import ANNOTATIONS
+
+log = logging.getLogger(__name__)
 
 ONE_FILE = ("coco", "cvat", "labelstudio")
 XML_ROOT = re.compile(rb"<(annotations?)[\s>/]")
@@ -53,7 +56,10 @@ def label_files(tree: Tree) -> dict[str, list[str]]:
     for name in tree.files(".json") if wanted in (None, "coco", "labelme", "labelstudio") else ():
         try:
             data = read_bytes(tree.root / name)
-            kind = kind_of_json(data, tree.root / name) if data or tree.pictures_named(name) else None
+            if not data and not tree.pictures_named(name):  # Such as the file that this run's output is redirected to.
+                log.warning("%s: is empty, so no labels are read from it", tree.root / name)
+                continue
+            kind = kind_of_json(data, tree.root / name)
         except InputError as error:
             if not tree.pictures_named(name):
                 raise InputError(f"{error}, or read the folder without labels by --from pictures") from error

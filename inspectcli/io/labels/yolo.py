@@ -82,7 +82,7 @@ def _settings(path: Path) -> dict[str, Any]:
 
     try:  # This loader makes nothing but text, so `no` and `010` stay names, and tags do nothing.
         settings = yaml.load(read_text(path), yaml.BaseLoader)
-        names = settings["names"]
+        names = (settings or {})["names"]
         names = {int(key): name for key, name in (enumerate(names) if isinstance(names, list) else names.items())}
         if not all(isinstance(name, str) for name in names.values()):
             raise TypeError("a name is not text")
