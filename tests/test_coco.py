@@ -57,6 +57,11 @@ def test_pictures_are_found_beside_the_file_in_images_or_where_told():
     assert [each.status for each in inspectcli.read("labels.json", images="elsewhere").records()][2] == "checked"
 
 
+def test_images_stands_in_for_the_folders_in_a_name():
+    save("elsewhere/c.jpg"), coco("labels.json", {"upload/3/c.jpg": []})
+    assert [each.path.parent.name for each in inspectcli.read("labels.json", images="elsewhere")] == ["elsewhere"]
+
+
 def test_masks_in_all_three_forms(document):
     mask = np.zeros((64, 96), np.uint8, order="F")
     mask[20:35, 10:40] = 1
@@ -106,6 +111,8 @@ def test_a_photo_resized_after_labelling_fails(document):
         ("annotations", {"bbox": [1, 2, 3, "nan"]}, "finite"),
         ("annotations", {"bbox": "wide"}, "bbox"),
         ("annotations", {"segmentation": {"size": [64, 96], "counts": [5]}}, "segmentation"),
+        ("annotations", {"segmentation": {"size": [64, 96], "counts": "0a"}}, "segmentation"),
+        ("annotations", {"segmentation": [[0, 0, 1e12, 0, 5, 5]]}, "far outside"),
         ("images", {"id": 2}, "share an id"),
         ("images", {"file_name": "b.jpg"}, "twice"),
         ("images", {"file_name": None}, "file_name"),
@@ -116,6 +123,13 @@ def test_faults_are_named(document, part, change, message):
     document[part][0] |= change
     with pytest.raises(InputError, match=f"labels.json.*{message}"):
         read(document)
+
+
+def test_a_file_that_says_nothing_does_not_pass_for_clean(document):
+    del document["annotations"]
+    assert [record.status for record in read(document)] == ["unlabelled"] * 2
+    with pytest.raises(InputError, match="lists no images"):
+        read(document | {"images": []})
 
 
 def test_a_cut_file_is_named(document):

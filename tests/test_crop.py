@@ -99,6 +99,14 @@ def test_crops_merge_from_every_dest(via):
     assert [image["file_name"] for image in load("back.json")["images"]] == ["a.png", "clean.png"]
 
 
+def test_saved_crops_are_scored_by_their_own_files_or_by_their_windows():
+    save("a.png", noise()), coco("labels.json", {"a.png": [("crack", [10, 20, 70, 30])]})
+    run("crop", "labels.json", "tiles/", "--size", "48x64"), run("convert", "tiles", "voc/", "--to", "voc")
+    truth = inspectcli.read("tiles").collect()
+    for found in (inspectcli.read("voc"), inspectcli.crop(inspectcli.read("labels.json"), size=(48, 64))):
+        assert inspectcli.evaluate(found, truth)["hits"] == 2
+
+
 def test_a_saved_crop_shows_its_window():
     run("crop", save("a.png", noise(), orientation=6), "tiles/", "--size", "40x64")
     for record, left in zip(inspectcli.read("tiles"), (0, 40, 56), strict=True):

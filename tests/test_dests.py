@@ -43,6 +43,7 @@ def test_a_folder_gets_the_pictures_under_their_names_and_reads_back(labels):
         "inspect draw in/labels.json | inspect convert - in/",
         "inspect draw in/a.jpg in/a.jpg",
         "inspect convert in/ in/labels.json",
+        "inspect convert in/ in/labels.json --from pictures",
         "inspect enhance in/ in/west/",
         "inspect draw in/a.jpg in/labels.json --truth in/labels.json",
     ],
@@ -52,6 +53,13 @@ def test_inputs_are_never_overwritten(labels, line):
     before = snapshot()
     shell(line, 2)
     assert snapshot() == before
+
+
+def test_findings_may_be_written_among_their_photos_again_and_again(model):
+    save("in/a.jpg")
+    for _ in range(2):
+        run("detect", "in", "in/found.json", "--model", model)
+    assert len(load("in/found.json")["images"]) == 1
 
 
 def test_a_dest_inside_the_source_must_be_new():

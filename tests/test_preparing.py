@@ -160,6 +160,13 @@ def test_split_keeps_crops_and_augmented_copies_with_their_photo(collection):
         inspectcli.split(inspectcli.crop(inspectcli.read("1.jpg"), size=32))
 
 
+def test_split_keeps_frames_that_were_saved_as_files_together():
+    for n in range(40):
+        save(f"in/clip{n % 5}_frame{n:06d}.jpg", scene(n))
+    sides = {(record.id[:5], record.attributes["part"]) for record in inspectcli.split(inspectcli.read("in"))}
+    assert sorted(part for _, part in sides) == ["train"] * 4 + ["val"]
+
+
 def test_train_holds_out_as_split_does_and_honours_a_set_that_is_split(collection):
     dataset = prepare(inspectcli.read(collection), None, 0, Failures())
     train, val = ({record.id.removeprefix("copy") for record in part} for part in (dataset.train, dataset.val))

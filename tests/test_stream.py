@@ -160,6 +160,11 @@ def test_joined_streams_keep_every_class_through_later_stages():
     assert [(each["image_id"], each["category_id"]) for each in both["annotations"]] == [(1, 1), (2, 2)]
 
 
+def test_a_stream_redirected_to_a_json_name_still_reads(whole):
+    Path("saved.json").write_bytes(whole)
+    assert len(list(inspectcli.read("saved.json"))) == 3
+
+
 def test_a_stream_from_a_newer_release_is_refused(whole):
     assert "upgrade" in run("convert", stdin=whole.replace(b'"version":1', b'"version":99'), code=2).stderr
 

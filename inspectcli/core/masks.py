@@ -33,6 +33,9 @@ def from_runs(runs: Sequence[int], width: int, height: int) -> Rle:
 
 def from_polygons(polygons: Sequence[Sequence[float]], width: int, height: int) -> Rle | None:
     """The union of [x, y, x, y, ...] outlines, or None if none has three corners."""
+    reach = max((abs(number) for polygon in polygons for number in polygon), default=0)
+    if not reach <= 10 * max(width, height) or width * height >= 1 << 31:  # Its edges would be walked pixel by pixel.
+        raise ValueError(f"an outline lies far outside the {width} x {height} picture")
     parts = [coco.fr_poly(polygon, height, width) for polygon in polygons if len(polygon) >= 6]
     return _text(coco.merge(parts)) if parts else None
 
@@ -52,7 +55,7 @@ def union(parts: Sequence[Rle]) -> Rle:
 
 
 def from_box(xyxy: Sequence[float], width: int, height: int) -> Rle:
-    left, top, right, bottom = xyxy
+    left, top, right, bottom = boxes.clip(np.array([xyxy], float), width, height)[0]
     return _text(coco.fr_poly([left, top, right, top, right, bottom, left, bottom], height, width))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 type Status = Literal["checked", "unlabelled", "failed"]
 type Window = tuple[int, int, int, int]
 
-PIECE = "piece"
+PIECE = "crop_piece"
 """The attribute of a label on a crop: which label of the photo it is `of`, and that label's whole `box`."""
 
 

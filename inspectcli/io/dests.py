@@ -13,8 +13,8 @@ from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
 from inspectcli.io import jsonl, listing, pictures
 from inspectcli.io.facts import Paths
-from inspectcli.io.files import absolute, publish, refuse_overwrite, scratch, writing
-from inspectcli.io.labels import coco_writer, exports
+from inspectcli.io.files import absolute, publish, read_bytes, refuse_overwrite, scratch, writing
+from inspectcli.io.labels import coco_writer, exports, sniff
 from inspectcli.io.saving import file_name, save_pictures
 from inspectcli.io.staging import ANNOTATIONS, Staging, staged
 
@@ -77,6 +77,9 @@ def _on_disk(record: Record) -> Record:
 
 def _to_file(stream: Stream, failures: Failures, path: Path, kind: str, threads: int | None) -> None:
     refuse_overwrite(path, stream.header.inputs)
+    among_inputs = kind == "coco" and path.is_file() and any(map(path.is_relative_to, stream.header.inputs))
+    if among_inputs and (data := read_bytes(path)) and sniff.kind_of_json(data, path) != "results":
+        raise InputError(f"{path} is part of the SOURCE and would be overwritten; write somewhere else")
     with writing(path), scratch(path) as out, staged(path.with_name(f"{path.name}.pictures")) as staging:
         records = failures.watch(_with_files(stream, staging, "", kind, threads))
         (coco_writer if kind == "coco" else jsonl).write(stream, records, out, Paths(path.parent))

@@ -6,9 +6,10 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from io import BufferedReader
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from inspectcli.core.errors import InputError, counted
 from inspectcli.core.records import Record
@@ -43,7 +44,7 @@ def read(source: Source = "-", *, truth: Stream | None = None, **settings: Any) 
     if str(source) == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("no SOURCE was given and nothing is piped in; name a picture, a folder or a label file")
-        kind, stream = _from_text(sys.stdin.buffer, "stdin", Path.cwd(), options, truth)
+        kind, stream = _from_text(cast(BufferedReader, sys.stdin.buffer), "stdin", Path.cwd(), options, truth)
         return stream if kind == "stream" else stream.then(_described(stream, "stdin", kind))
     path = absolute(source)
     if not str(source) or not path.exists():
@@ -88,8 +89,12 @@ def _from_file(path: Path, options: ReadOptions, truth: Stream | None) -> Named:
     return _from_text(file, path, path.resolve().parent if path.is_file() else Path.cwd(), options, truth)
 
 
-def _from_text(file: IO[bytes], name: str | Path, folder: Path, options: ReadOptions, truth: Stream | None) -> Named:
-    first = next((line for line in file if not line.isspace()), b"")
+def _from_text(
+    file: BufferedReader, name: str | Path, folder: Path, options: ReadOptions, truth: Stream | None
+) -> Named:
+    # A JSON file is one document, unless a stream was redirected to it.
+    document = listing.suffix(str(name)) == ".json" and not jsonl.is_stream(file.peek(1).partition(b"\n")[0])
+    first = file.read() if document and not options.format else next((line for line in file if not line.isspace()), b"")
     if not first:
         if options.partial:
             return "stream", Stream(Header(partial=True), [])
@@ -112,7 +117,7 @@ def _from_text(file: IO[bytes], name: str | Path, folder: Path, options: ReadOpt
 
 
 def _kind_of_text(first: bytes, suffix: str) -> str:
-    if suffix in (".jsonl", ".ndjson") or (len(first) < 1 << 20 and jsonl.is_stream(first)):
+    if suffix in (".jsonl", ".ndjson") or jsonl.is_stream(first[: 1 << 20]):
         return "stream"
     is_json = first[:4096].removeprefix(jsonl.BYTE_ORDER_MARK).lstrip().startswith((b"{", b"["))
     return "json" if suffix == ".json" or (is_json and not os.path.exists(first.split(b"\0")[0].strip())) else "paths"

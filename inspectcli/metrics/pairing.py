@@ -15,7 +15,7 @@ def pair_up(truth: Sequence[Record], predictions: Sequence[Record]) -> list[list
     """
     found: list[list[int]] = [[] for _ in truth]
     taken: set[int] = set()
-    for keys in (_exact, _resolved, _endings):
+    for keys in (_identities, _resolved, _endings):
         if all(found):
             break
         theirs, ours = _index(predictions, keys), _index(truth, keys)
@@ -30,33 +30,31 @@ def pair_up(truth: Sequence[Record], predictions: Sequence[Record]) -> list[list
 def _index(records: Sequence[Record], keys: Keys) -> dict[Hashable, list[int]]:
     index = defaultdict(list)
     for number, record in enumerate(records):
-        for key in keys(record):
+        for key in dict.fromkeys(keys(record)):
             index[key].append(number)
     return index
 
 
-def _part(record: Record) -> Hashable:
-    """What tells apart the records that share a file."""
-    return record.frame, record.id.rpartition("#")[2] if record.origin and record.origin.kind != "copy" else None
-
-
-def _photo(record: Record) -> str:
-    """The photo that a record shows, whether or not a crop or an enhanced copy of it has been saved since."""
-    return str((record.origin or record).path or record.id)
-
-
-def _exact(record: Record) -> Iterator[Hashable]:
-    yield _photo(record), _part(record)
+def _identities(record: Record) -> Iterator[tuple[str, Hashable]]:
+    """A file, and what tells apart the records that share it. A saved crop or copy is known by its photo too."""
+    origin = record.origin
+    if not origin or (origin.path != record.path and not record.window):
+        yield str(record.path or record.id), (record.frame, None)
+    if origin:
+        yield (
+            str(origin.path or record.id),
+            (record.frame, None if origin.kind == "copy" else record.id.rpartition("#")[2]),
+        )
 
 
 def _resolved(record: Record) -> Iterator[Hashable]:
-    yield os.path.realpath(_photo(record)), _part(record)
+    return ((os.path.realpath(path), part) for path, part in _identities(record))
 
 
 def _endings(record: Record) -> Iterator[Hashable]:
-    parts = PurePosixPath(_photo(record).replace("\\", "/")).parts
-    for start in range(len(parts)):
-        yield parts[start:], _part(record)
+    for path, part in _identities(record):
+        names = PurePosixPath(path.replace("\\", "/")).parts
+        yield from ((names[start:], part) for start in range(len(names)))
 
 
 type Keys = Callable[[Record], Iterator[Hashable]]

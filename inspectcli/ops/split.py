@@ -8,6 +8,8 @@ import numpy as np
 from inspectcli.core.records import Record
 
 TRIES = 8
+DERIVED = re.compile(r"(?:(?:^|[_-])frame[_-]?\d+|_crop[\d-]+|_copy\d+)+$|(?<=_mp4|_mov|_avi)-\d+_.*", re.IGNORECASE)
+"""How our own output and common tools end the name of a frame, a crop or a copy."""
 EXPORTED_COPY = re.compile(r"(?:.*/)?(.*)\.rf\.[0-9a-f]{32}\.\w+")
 """Roboflow gives the augmented copies of a photo one name and different hashes."""
 
@@ -18,6 +20,17 @@ def kin(record: Record) -> list[Hashable]:
     if exported := EXPORTED_COPY.fullmatch(record.id):
         keys.append(("name", exported[1]))
     return keys + ([("group", str(group))] if (group := record.attributes.get("group")) is not None else [])
+
+
+def namesakes(records: Sequence[Record]) -> list[tuple[int, int]]:
+    """Pairs whose file names say that they come from one video or photo, where nothing else records it."""
+    first: dict[Hashable, int] = {}
+    pairs = []
+    for number, record in enumerate(records):
+        if record.path:
+            key = record.path.parent, DERIVED.sub("", record.path.stem), record.path.suffix
+            pairs.append((first.setdefault(key, number), number))
+    return [(one, other) for one, other in pairs if one != other]
 
 
 def components(count: int, links: Iterable[tuple[int, int]]) -> np.ndarray:

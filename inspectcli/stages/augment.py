@@ -51,8 +51,7 @@ def augment(
             height=pixels.shape[0],
             findings=replace(found, attributes=column(notes)),
             origin=origin,
-            attributes={"group": parent.id}
-            | {key: value for key, value in record.attributes.items() if key != "levels"},
+            attributes={key: value for key, value in record.attributes.items() if key != "levels"},
             pixels=pixels,
             image_id=None,
             window=None,

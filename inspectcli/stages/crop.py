@@ -97,10 +97,12 @@ def _crops(record: Record, windows: list[Window]) -> Iterator[Record]:
     parent = record.origin if record.origin and record.origin.kind == "crop" else _as_root(record)
     (number, among), offset = parent.part, (parent.to_root[2], parent.to_root[5])
     bare = replace(record, findings=Findings.of(), image_id=None, pixels=None)
+    if record.origin and record.origin.kind != "crop":  # The crops' root is the copy, but its kin must stay known.
+        bare = replace(bare, attributes={"group": record.origin.id} | record.attributes)
     if not windows:
         yield replace(bare, origin=parent, placeholder=True, decoder=None)
     if record.pixels is not None and record.pixels.dtype != np.uint8:
-        bare = replace(bare, attributes={"levels": list(levels(record.pixels))} | record.attributes)
+        bare = replace(bare, attributes={"levels": list(levels(record.pixels))} | bare.attributes)
     cutter = tiling.Cutter(record.findings, record.width, record.height, offset)
     x, y = record.window[:2] if record.window else (0, 0)
     for index, (left, top, right, bottom) in enumerate(windows, (number - 1) * len(windows) + 1):

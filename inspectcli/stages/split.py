@@ -12,7 +12,7 @@ from inspectcli.core.records import Record
 from inspectcli.core.stream import Stream
 from inspectcli.io.loading import load_rgb
 from inspectcli.ops import likeness
-from inspectcli.ops.split import groups_of, stratify
+from inspectcli.ops.split import groups_of, namesakes, stratify
 from inspectcli.stages.each import each_picture
 
 log = logging.getLogger(__name__)
@@ -66,18 +66,21 @@ def signed(records: Sequence[Record], threads: int | None) -> tuple[list[Record]
 
 
 def scenes(records: Sequence[Record], signatures: np.ndarray | None, largest: float) -> np.ndarray:
-    """A group number per record that joins kin and near-duplicates.
+    """A group number per record that joins kin, namesakes and near-duplicates.
 
     A fixed camera's pictures are all alike. If likeness makes one group larger than the share `largest`, only closer
     copies are joined.
     """
     kin = groups_of(records)
-    pairs = {} if signatures is None else likeness.near_duplicates(signatures)
+    pairs = dict.fromkeys(namesakes(records), likeness.ALIKE)
+    pairs |= {} if signatures is None else likeness.near_duplicates(signatures)
     limit = max(largest * len(records), int(np.bincount(kin).max(initial=0)))
     for needed in STRICTER:
         groups = groups_of(records, [pair for pair, alike in pairs.items() if alike >= needed])
         if np.bincount(groups).max(initial=0) <= limit:
             break
     if needed != likeness.ALIKE:
-        log.warning("most of the pictures look alike, so only very close copies are kept together")
+        log.warning(
+            "most of the pictures look alike or are frames of one video, so only very close copies are kept together"
+        )
     return groups

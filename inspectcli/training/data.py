@@ -48,12 +48,14 @@ class Dataset:
 def prepare(data: Stream, val: Stream | None, seed: int, failures: Failures) -> Dataset:
     """Read the labels, and refuse what cannot be trained on before any time is spent."""
     labelled = _labelled(data, "DATA", failures)
-    train = _part(labelled, "train")
+    train = [record for record in labelled if record.attributes.get("part") not in ("val", "test")] or labelled
     if len(train) < len(labelled):
-        log.info("DATA is split already, so only its train part is learnt from")
-    has_val = len(train) < len(labelled) and any(record.attributes.get("part") == "val" for record in labelled)
-    if val or has_val:
-        held = _part(_labelled(val, "--val", failures) if val else labelled, "val")
+        log.info("DATA is split already, so its val and test parts are not learnt from")
+    given = _labelled(val, "--val", failures) if val else []
+    candidates = given or (labelled if len(train) < len(labelled) else [])
+    held = [record for record in candidates if record.attributes.get("part") == "val"] or given
+    held_out = not held
+    if held:
         paths = {(record.path, record.frame, record.window) for record in train if record.path}
         if shared := [record.id for record in held if (record.path, record.frame, record.window) in paths]:
             log.warning("the validation figures will be too good: --val and DATA both hold %s", some(shared, 3))
@@ -68,12 +70,7 @@ def prepare(data: Stream, val: Stream | None, seed: int, failures: Failures) -> 
         raise InputError(f"no validation picture shows any of {some(classes)}; give --val a set that does")
     if unchecked := [name for name in classes if not _counts(held)[name]]:
         log.warning("no validation picture shows %s, so its threshold is that of all classes", some(unchecked))
-    return Dataset(classes, train, held, held_out=not (val or has_val))
-
-
-def _part(records: list[Record], name: str) -> list[Record]:
-    """One part of a set that is split, or all of one that has no such part."""
-    return [record for record in records if record.attributes.get("part") == name] or records
+    return Dataset(classes, train, held, held_out)
 
 
 def _counts(records: Sequence[Record]) -> Counter[str]:

@@ -19,13 +19,14 @@ from inspectcli.io.options import ReadOptions
 log = logging.getLogger(__name__)
 
 
-def locate(name: str, folders: Sequence[Path]) -> Path:
+def locate(name: str, folders: Sequence[Path], *, moved: bool = False) -> Path:
     """The picture that a label file names, in the first folder that has it; where it should be, if none does.
 
-    A name from another machine, such as `D:\\job\\west\\1.jpg`, is tried with ever fewer of its leading folders.
+    A name from another machine, such as `D:\\job\\west\\1.jpg`, is tried with ever fewer of its leading folders,
+    and so is any name if the pictures are known to have `moved`.
     """
     parts = name.replace("\\", "/").split("/")
-    foreign = name.startswith("/") or PureWindowsPath(name).drive
+    foreign = moved or name.startswith("/") or PureWindowsPath(name).drive
     tails = ["/".join(parts[start:]) for start in range(len(parts) if foreign else 1)]
     candidates = [os.path.normpath(os.path.join(folder, tail)) for tail in tails for folder in folders]
     return Path(next(filter(os.path.isfile, candidates), candidates[0]))

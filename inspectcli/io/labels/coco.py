@@ -53,7 +53,11 @@ def read(data: bytes, name: object, folder: Path, options: ReadOptions) -> Strea
     info = document.info if isinstance(document.info, dict) else {}
     ours = info.get("format") == facts.FORMAT
     header = facts.header_from(info, name) if ours else Header(about=_about(info, document.licenses))
-    images = [_image(fields, ours, name) for fields in document.images]
+    if not document.images and not ours:
+        raise InputError(f"{name}: lists no images; export it again")
+    # A file with no `annotations` at all does not say that its pictures are clean.
+    unsaid = {"status": "unlabelled"} if document.annotations is None else {}
+    images = [_image(fields | unsaid, ours, name) for fields in document.images]
     sizes = {str(image.id): (image.width, image.height) for image in images}
     if len(sizes) < len(images):
         raise InputError(f"{name}: images share an id, so their labels cannot be told apart; give each its own id")
@@ -138,9 +142,7 @@ def _record(
     image: Image, findings: Findings, folders: list[Path], paths: Paths, options: ReadOptions, ours: bool, upright: bool
 ) -> Record:
     id = image.record_id or posixpath.normpath(image.file_name.replace("\\", "/"))
-    path = locate(image.file_name, folders)
-    if ours and options.images and not path.exists():
-        path = locate(id, folders)
+    path = locate(image.file_name, folders, moved=upright or bool(options.images))
     if ours or image.status == "failed":
         return Record(id, path, findings=findings, image_id=image.id, **facts.fields_of(image, paths))
     if not options.need_pictures and not os.path.exists(path):

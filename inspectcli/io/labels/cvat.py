@@ -35,6 +35,8 @@ def read(tree: Tree, names: list[str]) -> Stream:
 def _image(tree: Tree, path: Path, image: Element) -> Record:
     name, stated = image.attrib["name"].replace("\\", "/"), (int(image.get("width", 0)), int(image.get("height", 0)))
     name += "" if listing.media_among([name]) else ".png"  # Frames of a video are named without a suffix.
+    if len(tree.pictures_named(name)) > 1 and image.get("subset"):
+        name = f"{image.get('subset')}/{name}"
     return tree.record(f"{path}: {name}", name, partial(_shapes, list(image)), stated, name)
 
 
