@@ -83,7 +83,7 @@ def _from_file(path: Path, options: ReadOptions, truth: Stream | None) -> Named:
             Header(), media_records(path.name, path, options.every)
         )
     try:
-        file = path.open("rb", buffering=1 << 20)
+        file = cast(BufferedReader, path.open("rb", buffering=1 << 20))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from error
     return _from_text(file, path, path.resolve().parent if path.is_file() else Path.cwd(), options, truth)
