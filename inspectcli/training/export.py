@@ -47,7 +47,7 @@ def to_int8(model: Model, samples: Sequence[np.ndarray]) -> dict[str, bytes]:
     import nncf
     from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
-    nncf.set_log_level(logging.ERROR)
+    logging.getLogger("nncf").setLevel(logging.ERROR)
     graph = read_graph(model)
     # nncf draws its progress on stdout, which belongs to the data.
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
