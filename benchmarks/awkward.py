@@ -99,7 +99,8 @@ def check(case: dict, said: list[str]) -> None:
     if "metrics" in case:
         truth = inspectcli.read(folder / "truth.json").collect()
         figures = inspectcli.evaluate(inspectcli.read(folder / "results.json", truth=truth), truth)
-        assert [figures[key] for key in ("ap", "hits", "false_alarms", "misses")] == list(case["metrics"].values())
+        ours = {"ap": "ap", "tp": "hits", "fp": "false_alarms", "fn": "misses"}
+        assert {key: figures[ours[key]] for key in case["metrics"]} == case["metrics"], "figures"
 
 
 cases, wrong = json.loads((PACK / "expected.json").read_text())["cases"], 0
