@@ -53,6 +53,13 @@ _HOMES = {
     "enhance": "stages.enhance",
     "merge": "stages.merge",
     "split": "stages.split",
+    "segment": "stages.segment",
+    "topo_filter": "stages.topo_filter",
+    "classify": "stages.classify",
+    "deblur": "stages.deblur",
+    "pair": "stages.pair",
+    "track": "stages.track",
+    "report": "stages.report",
     "train": "training.train",
 }
 __all__ = list(_HOMES)

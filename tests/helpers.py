@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -36,6 +37,13 @@ def run(*arguments, code=0, stdin=b""):
 def shell(line, code=0):
     """Run a pipe. Its exit code is that of the last stage."""
     return _finished(["bash", "-c", line], code)
+
+
+def run_example(name):
+    """Run the example in a command's help, in the current folder."""
+    example = re.search(r"Example:\n\s+(inspect .*)", run(*name.split(), "--help").stdout.decode())[1]
+    assert f"inspect {name}" in example
+    return shell("set -o pipefail; " + re.sub(r"--minutes \d+", "--epochs 1", example))
 
 
 def lines(stream):

@@ -8,7 +8,7 @@ import termios
 
 import pytest
 import typer.main
-from helpers import ROOT, run, save, shell
+from helpers import ROOT, run, run_example, save, shell
 
 import inspectcli
 from inspectcli.cli import completions
@@ -24,11 +24,13 @@ def workplace(data, model):
     run("detect", "photos", "found.json", "--model", model)
 
 
-@pytest.mark.parametrize("name", ["", *COMMANDS])
+# The examples of these commands need other files, and run in those commands' own tests.
+ELSEWHERE = {"segment", "topo-filter", "classify", "deblur", "pair", "track", "report"}
+
+
+@pytest.mark.parametrize("name", ["", *(name for name in COMMANDS if name not in ELSEWHERE)])
 def test_every_help_has_an_example_that_runs(workplace, name):
-    example = re.search(r"Example:\n\s+(inspect .*)", run(*name.split(), "--help").stdout.decode())[1]
-    assert f"inspect {name}" in example
-    shell("set -o pipefail; " + re.sub(r"--minutes \d+", "--epochs 1", example))
+    run_example(name)
 
 
 def test_the_python_page_runs(workplace):
@@ -38,7 +40,7 @@ def test_the_python_page_runs(workplace):
 
 
 def test_every_command_and_option_is_in_the_manual():
-    manual = (ROOT / "docs/commands.md").read_text()
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     for name, command in COMMANDS.items():
         assert f"\n## {name}\n" in manual
         options = [option for each in command.params for option in each.opts if option.startswith("-")]

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from inspectcli.cli import models, pictures, scoring, sets
+from inspectcli.cli import bolts, classes, masks, models, pictures, reporting, restoring, scoring, sets, tracking
 from inspectcli.cli.console import log, show_messages
 from inspectcli.cli.options import with_groups
 from inspectcli.core.errors import InputError
@@ -19,7 +19,13 @@ from inspectcli.core.errors import InputError
 COMMANDS: list[Callable[..., None]] = [
     models.train,
     models.detect,
+    *masks.COMMANDS,
+    *classes.COMMANDS,
+    *bolts.COMMANDS,
+    *tracking.COMMANDS,
     scoring.evaluate,
+    *reporting.COMMANDS,
+    *restoring.COMMANDS,
     pictures.draw,
     pictures.enhance,
     pictures.augment,

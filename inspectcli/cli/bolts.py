@@ -1,0 +1,5 @@
+"""The command that compares bolts with their past."""
+
+from collections.abc import Callable
+
+COMMANDS: list[Callable[..., None]] = []

@@ -1,0 +1,5 @@
+"""The command that restores blurred pictures."""
+
+from collections.abc import Callable
+
+COMMANDS: list[Callable[..., None]] = []
