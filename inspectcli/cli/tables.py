@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
-COLUMNS = {"objects": "objects", "ap50": "ap50", "ap": "ap", "threshold": "threshold", "precision": "precision"}
-COLUMNS |= {"recall": "recall", "misses": "misses", "false_alarms": "false alarms"}
+COLUMNS = ["objects", "iou", "dice", "boundary_f1", "ap50", "ap", "threshold", "precision", "recall", "f1"]
+COLUMNS += ["misses", "false_alarms"]
+"""The figures shown for each class, of those that a task has."""
 
 
 def print_json(value: object) -> None:
@@ -32,13 +33,26 @@ def print_table(rows: Iterable[Sequence[object]], heads: Sequence[str] = ()) -> 
 
 
 def print_figures(figures: Mapping[str, Any]) -> None:
-    """The result of `evaluate`, by class and overall."""
-    rows = [*figures["classes"].items(), ("all", figures)]
-    print_table(([name, *(own.get(key) for key in COLUMNS)] for name, own in rows), ["class", *COLUMNS.values()])
-    print(
-        f"\npictures: {figures['pictures']}; per picture, {figures['misses_per_picture']:.2f} misses "
-        f"and {figures['false_alarms_per_picture']:.2f} false alarms"
-    )
+    """The figures of any task, from `evaluate` or a model's validation: by class, then overall."""
+    classes = figures.get("classes") or {}
+    columns = [key for key in COLUMNS if any(key in own for own in classes.values())]
+    if columns:
+        _print_rows("class", [*classes.items(), ("all", figures)], columns)
+        print()
+    rest = {
+        key: value
+        for key, value in figures.items()
+        if key not in columns and not isinstance(value, bool) and isinstance(value, int | float | None)
+    }
+    each = [rest.pop(f"{key}_per_picture", None) for key in ("misses", "false_alarms")]
+    print_table((key.replace("_", " "), value) for key, value in rest.items())
+    if None not in each:
+        print("per picture, {:.2f} misses and {:.2f} false alarms".format(*each))
+
+
+def _print_rows(head: str, rows: Iterable[tuple[str, Mapping[str, Any]]], columns: Sequence[str]) -> None:
+    heads = [head, *(key.replace("_", " ") for key in columns)]
+    print_table(([name, *(own.get(key) for key in columns)] for name, own in rows), heads)
 
 
 def print_check(result: Mapping[str, Any]) -> None:

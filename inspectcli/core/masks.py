@@ -8,7 +8,10 @@ import numpy as np
 from hotcoco import mask as coco
 
 from inspectcli.core import boxes
-from inspectcli.core.records import Rle, Window
+from inspectcli.core.records import Findings, Rle, Window
+
+IGNORE, IGNORE_NAME = 255, "ignore"
+BACKGROUND = "background"
 
 
 def _text(rle: Any) -> Rle:
@@ -85,6 +88,22 @@ def patch(rle: Rle) -> tuple[np.ndarray, int, int]:
     if 8 * (right - left) * (bottom - top) > rle["size"][0] * rle["size"][1]:
         return np.ascontiguousarray(decode(rle)[top:bottom, left:right], bool), left, top
     return region(rle, (left, top, right, bottom)), left, top
+
+
+def index_map(findings: Findings, width: int, height: int, classes: Sequence[str]) -> np.ndarray:
+    """An (H, W) uint8 picture of class numbers: 0 is background, `classes[k]` is k + 1, and 255 is ignored.
+
+    A box without a mask is filled. Smaller regions lie on top, and findings of other classes are left out.
+    """
+    values = {BACKGROUND: 0, IGNORE_NAME: IGNORE} | {name: number for number, name in enumerate(classes, 1)}
+    numbers = np.zeros((height, width), np.uint8)
+    shapes = [mask or from_box(xyxy, width, height) for mask, xyxy in zip(findings.masks, findings.boxes, strict=True)]
+    for index in sorted(range(len(findings)), key=lambda index: (not findings.crowd[index], -area(shapes[index]))):
+        value = IGNORE if findings.crowd[index] else values.get(findings.labels[index])
+        if value is not None:
+            inside, left, top = patch(shapes[index])
+            np.copyto(numbers[top : top + inside.shape[0], left : left + inside.shape[1]], value, where=inside)
+    return numbers
 
 
 def outline(rle: Rle) -> np.ndarray:

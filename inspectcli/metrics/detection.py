@@ -1,6 +1,8 @@
 """Figures for boxes: COCO average precision, and counts at the operating thresholds."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import hotcoco
@@ -87,13 +89,35 @@ class Scores:
 
     def best_thresholds(self) -> dict[str, float]:
         """Per class, the threshold with the best F2. A class that was never hit takes the best for all classes."""
+        return self._thresholds(_best_threshold)
+
+    def thresholds_for_recall(self, recall: float) -> dict[str, float]:
+        """Per class, the threshold that reaches `recall` with the fewest false alarms.
+
+        A class that cannot reach it takes the threshold of the most recall it has, so look at `figures` of the result
+        to see whether it did. A class that was never hit takes the threshold for all classes together.
+        """
+        return self._thresholds(partial(_recall_threshold, recall))
+
+    def _thresholds(self, choose: Callable[[np.ndarray, np.ndarray, Count], float | None]) -> dict[str, float]:
         scored = self.hit | self.false_alarm
         scores, hit, classes = self.found.all.confidence[scored], self.hit[scored], self.found.classes[scored]
-        pooled = _best_threshold(scores, hit, self.objects.sum()) or UNTUNED_THRESHOLD
+        own = [choose(scores[classes == k], hit[classes == k], self.objects[k]) for k in range(len(self.classes))]
+        pooled = choose(scores, hit, self.objects.sum()) if None in own else None
         return {
-            name: _best_threshold(scores[classes == k], hit[classes == k], self.objects[k]) or pooled
-            for k, name in enumerate(self.classes)
+            name: next(value for value in (threshold, pooled, UNTUNED_THRESHOLD) if value is not None)
+            for name, threshold in zip(self.classes, own, strict=True)
         }
+
+
+def _recall_threshold(recall: float, scores: np.ndarray, hit: np.ndarray, objects: Count) -> float | None:
+    hits = np.sort(scores[hit])[::-1]
+    if not len(hits):
+        return None
+    last = float(hits[min(len(hits), max(1, math.ceil(recall * objects - 1e-9))) - 1])
+    below = float(scores[scores < last].max(initial=0))
+    middle = round(math.sqrt(last * below), 7)
+    return middle if below < middle < last else last
 
 
 def _best_threshold(scores: np.ndarray, hit: np.ndarray, objects: Count) -> float | None:

@@ -12,6 +12,7 @@ from PIL import Image
 
 from inspectcli.core import masks
 from inspectcli.core.errors import InputError, some
+from inspectcli.core.masks import IGNORE, IGNORE_NAME
 from inspectcli.core.palette import class_colour
 from inspectcli.core.pool import ordered_map
 from inspectcli.core.records import Record, column
@@ -21,7 +22,6 @@ from inspectcli.io.labels import shapes
 from inspectcli.io.labels.shapes import Shape
 from inspectcli.io.labels.tree import Tree, class_list
 
-IGNORE, IGNORE_NAME = 255, "ignore"
 SOFT_LEVELS = 16
 """A grey mask with more levels than this, and no class list to explain them, has soft edges."""
 NAME_TAIL = re.compile(r"[_.-](mask|gt|label|seg)(?=\.\w+$)", re.IGNORECASE)
@@ -122,15 +122,7 @@ def numbered(classes: list[str]) -> list[str]:
 
 def document(record: Record, classes: list[str]) -> bytes:
     """A record's findings as a palette PNG. A box without a mask is filled, and smaller objects lie on top."""
-    found, size, listed = record.findings, (record.width, record.height), numbered(classes)
-    numbers = np.zeros(size[::-1], np.uint8)
-    areas = [mask or masks.from_box(box, *size) for mask, box in zip(found.masks, found.boxes, strict=True)]
-    for index in sorted(range(len(found)), key=lambda index: (not found.crowd[index], -masks.area(areas[index]))):
-        inside, left, top = masks.patch(areas[index])
-        value = (
-            IGNORE if found.crowd[index] or found.labels[index] == IGNORE_NAME else listed.index(found.labels[index])
-        )
-        numbers[top : top + inside.shape[0], left : left + inside.shape[1]][inside] = value
+    numbers = masks.index_map(record.findings, record.width, record.height, numbered(classes)[1:])
     image, file = Image.fromarray(numbers), io.BytesIO()
     image.putpalette(
         bytes([0, 0, 0, *(part for number in range(IGNORE - 1) for part in class_colour(number)), 255, 255, 255])
