@@ -15,6 +15,7 @@ from inspectcli.ops import gamma, likeness, warps
 from inspectcli.stages import draw
 from inspectcli.stages.enhance import model_input
 from inspectcli.training.data import prepare
+from inspectcli.training.settings import Settings
 
 A = [10, 10, 20, 20]
 
@@ -168,11 +169,11 @@ def test_split_keeps_frames_that_were_saved_as_files_together():
 
 
 def test_train_holds_out_as_split_does_and_honours_a_set_that_is_split(collection):
-    dataset = prepare(inspectcli.read(collection), None, 0, Failures())
+    dataset = prepare(inspectcli.read(collection), None, Settings(), Failures())
     train, val = ({record.id.removeprefix("copy") for record in part} for part in (dataset.train, dataset.val))
     assert train.isdisjoint(val) and dataset.held_out
     run("split", collection, "yolo", "--to", "yolo", "--test", 0.1)
-    dataset = prepare(inspectcli.read("yolo/data.yaml"), None, 0, Failures())
+    dataset = prepare(inspectcli.read("yolo/data.yaml"), None, Settings(), Failures())
     assert [{record.id.split("/")[0] for record in part} for part in (dataset.train, dataset.val)] == [
         {"train"},
         {"val"},

@@ -16,8 +16,9 @@ from inspectcli.nets.losses import Targets, assign
 from inspectcli.training import checkpoint
 from inspectcli.training.budget import Budget
 from inspectcli.training.data import Pictures, prepare
-from inspectcli.training.detect import DetectTask
+from inspectcli.training.detect import Job
 from inspectcli.training.plan import plan_for
+from inspectcli.training.settings import Settings
 from inspectcli.training.windows import Windows
 
 A = [10, 10, 20, 20]
@@ -68,14 +69,14 @@ def test_the_schedule_ends_at_the_deadline_though_the_machine_slows(monkeypatch)
 
 
 def test_a_diverged_training_writes_no_model(data, monkeypatch):
-    step = DetectTask.step
+    step = Job.step
 
-    def poisoned(self, number):
-        if number == 2:
+    def poisoned(self):
+        if self.state.step == 2:
             next(self.net.parameters()).data.fill_(torch.nan)
-        return step(self, number)
+        return step(self)
 
-    monkeypatch.setattr(DetectTask, "step", poisoned)
+    monkeypatch.setattr(Job, "step", poisoned)
     with pytest.raises(InputError, match="diverged at step 3"):
         inspectcli.train("detect", inspectcli.read(data / "val.json"), "a.model", epochs=9, size=64)
     assert not Path("a.model").exists()
@@ -114,7 +115,9 @@ def test_the_held_out_part_keeps_series_whole(data):
     document = load(data / "train.json")
     for image in document["images"]:
         image["group"] = image["id"] // 4
-    dataset = prepare(inspectcli.read(dump("labels.json", document), images=data / "images"), None, 0, Failures())
+    dataset = prepare(
+        inspectcli.read(dump("labels.json", document), images=data / "images"), None, Settings(), Failures()
+    )
     train, val = ({record.attributes["group"] for record in part} for part in (dataset.train, dataset.val))
     assert train.isdisjoint(val) and 8 <= len(dataset.val) <= 20
 
@@ -133,7 +136,7 @@ def test_the_boxes_of_a_batch_lie_on_their_objects():
     pixels = np.zeros((240, 320, 3), np.uint8)
     pixels[60:120, 200:280] = (255, 0, 0)
     record = Record("a", None, 320, 240, "checked", Findings.of([[200, 60, 280, 120]], ["rust"]), pixels=pixels)
-    pictures, targets = Windows([record], ["crack", "rust"], Pictures(160, Failures()), 96, 32, seed=0)[0]
+    pictures, targets = Windows([record], ["crack", "rust"], Pictures(160, Failures()), 96, seed=0).batch(0, 32)
     red = pictures[..., 0].int() - pictures[..., 1] > 60
     assert len(targets.boxes) > 32 and set(targets.classes.tolist()) == {1}
     covered = torch.zeros_like(red)

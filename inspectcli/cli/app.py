@@ -11,13 +11,25 @@ from typing import Annotated, Any
 
 import typer
 
-from inspectcli.cli import bolts, classes, masks, models, pictures, reporting, restoring, scoring, sets, tracking
+from inspectcli.cli import (
+    bolts,
+    classes,
+    masks,
+    models,
+    pictures,
+    reporting,
+    restoring,
+    scoring,
+    sets,
+    tracking,
+    training,
+)
 from inspectcli.cli.console import log, show_messages
 from inspectcli.cli.options import with_groups
 from inspectcli.core.errors import InputError
 
 COMMANDS: list[Callable[..., None]] = [
-    models.train,
+    training.train,
     models.detect,
     *masks.COMMANDS,
     *classes.COMMANDS,

@@ -72,8 +72,15 @@ class Model:
             raise InputError(
                 f"{self.path}: is a model for {self.manifest.task}, not {task}; make one with `inspect train {task}`"
             )
-        if self.manifest.tiling or self.manifest.preprocessing not in ([], [ENHANCE]):
+        if self.manifest.preprocessing not in ([], [ENHANCE]):
             raise InputError(f"{self.path}: prepares pictures in a way that this inspect lacks; upgrade it")
+
+    def tiling[T](self, kind: type[T]) -> T | None:
+        """The manifest's tiling, as the struct that this model's task keeps it in."""
+        try:
+            return None if self.manifest.tiling is None else msgspec.convert(self.manifest.tiling, kind)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{self.path}: tiles pictures in a way that this inspect lacks; upgrade it") from error
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

@@ -1,4 +1,4 @@
-"""How far a training has come, by its steps or by the clock."""
+"""How far a training has come, by its samples or by the clock."""
 
 import time
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 @dataclass(slots=True)
 class Budget:
-    """With both a number of steps and a time, whichever runs out first ends the training."""
+    """With both a number of samples and a time, whichever runs out first ends the training."""
 
-    steps: int | None
+    samples: int | None
     seconds: float | None
     started: float
     """When this command started, by `time.monotonic`."""
@@ -23,17 +23,17 @@ class Budget:
     def left(self) -> float:
         return float("inf") if self.seconds is None else self.seconds - self.spent
 
-    def advance(self, progress: float, steps: int, elapsed: float, reserve: float) -> float:
-        """The progress, from 0 to 1, after `steps` steps of which the last took `elapsed` seconds.
+    def advance(self, progress: float, seen: int, elapsed: float, reserve: float) -> float:
+        """The progress, from 0 to 1, after `seen` samples, of which the last batch took `elapsed` seconds.
 
         What remains of the schedule is spread over the time that remains, less `reserve`. So the rate reaches its
         floor at the deadline however the machine's speed changes, and never jumps when a run is resumed.
         """
-        by_steps = steps / self.steps if self.steps else 0
+        by_count = seen / self.samples if self.samples else 0
         if self.seconds is None:
-            return by_steps
+            return by_count
         left = self.left - reserve
         by_time = 1 if left < elapsed else progress + (1 - progress) * elapsed / (left + elapsed)
-        # While the steps are on course to fit, they alone set the schedule, which keeps the run repeatable.
-        fits = self.steps and self.spent / self.seconds < max(by_steps, 0.25) and by_time < 1
-        return max(progress, by_steps) if fits else max(by_steps, by_time)
+        # While the samples are on course to fit, they alone set the schedule, which keeps the run repeatable.
+        fits = self.samples and self.spent / self.seconds < max(by_count, 0.25) and by_time < 1
+        return max(progress, by_count) if fits else max(by_count, by_time)

@@ -15,18 +15,24 @@ from inspectcli.io.files import publish
 
 
 class State(msgspec.Struct):
-    """Where a training stands. Its randomness follows from the seed and the step, so none is stored."""
+    """Where a training stands. Its randomness follows from the seed and `seen`, so none is stored."""
 
+    task: str
     settings: dict[str, Any]
-    """What the user chose, and a fingerprint of the data."""
+    data: str
+    """The data's fingerprint."""
     plan: dict[str, Any]
     step: int = 0
+    seen: int = 0
+    """How many samples have been learnt from."""
     progress: float = 0
     spent: float = 0
     validated_at: float = 0
     validation_pictures: int | None = None
-    best: float = -1
+    best: float | None = None
     best_step: int = 0
+    losses: list[float] = []
+    """On the validation pictures, where the recipe stops early."""
 
 
 def path_for(model: Path) -> Path:

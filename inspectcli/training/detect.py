@@ -1,186 +1,98 @@
-"""Training a detector: its step, its validation, and the model that comes of it."""
+"""Training a detector: its samples, its losses and its validation."""
 
-import copy
 import logging
-import math
-import time
-from dataclasses import replace
-from itertools import islice
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
-import torch
-from torch import nn
+from torch import Tensor
 
-from inspectcli import nets
-from inspectcli.core.errors import InputError, some
+from inspectcli.core.errors import InputError, counted, some
 from inspectcli.core.pixels import fitted_size
-from inspectcli.core.pool import ordered_map
 from inspectcli.core.records import Findings, Record
-from inspectcli.core.stream import Failures
-from inspectcli.io.model_file import ENHANCE, GRAPH, WEIGHTS, Manifest, Model
+from inspectcli.core.stream import Failures, Stream
+from inspectcli.io.model_file import Manifest
 from inspectcli.metrics.detection import UNTUNED_THRESHOLD, Scores
 from inspectcli.nets.losses import Targets, detection_loss
-from inspectcli.runtime.cpu_engine import CpuEngine, native_precisions
 from inspectcli.runtime.detector import Detector, pad, padded_shape
 from inspectcli.runtime.engines import Engine
-from inspectcli.runtime.torch_engine import TorchEngine
 from inspectcli.stages.detect import blind_classes
-from inspectcli.training import export
-from inspectcli.training.budget import Budget
-from inspectcli.training.checkpoint import State, weight_bytes
-from inspectcli.training.data import Dataset, Pictures
-from inspectcli.training.hardware import Hardware
-from inspectcli.training.optimisers import optimisers_for, update_average
-from inspectcli.training.plan import Plan
-from inspectcli.training.shares import Shares
+from inspectcli.training import job
+from inspectcli.training.data import Dataset, Pictures, prepare
+from inspectcli.training.plan import plan_for
+from inspectcli.training.settings import Plan, Settings
 from inspectcli.training.windows import Windows
 
 log = logging.getLogger(__name__)
 
 VALIDATION_SCORE = 0.001
-VALIDATION_SHARE = 0.04
-"""One pass may take this share of the time, once it has seen `FEWEST_VALIDATED` pictures and objects."""
-FEWEST_VALIDATED = 200
-MAX_AP50_LOSS = 0.01
-EXIT_SECONDS = 0.8
-SLOWEST_STARTUP = 8
-AVERAGE_EVERY = 4
-AVERAGE_SPAN = 0.03
-"""The average reaches back over this share of the steps so far."""
 
 
-class DetectTask:
-    def __init__(
-        self, data: Dataset, state: State, hardware: Hardware, shares: Shares, budget: Budget, failures: Failures
-    ) -> None:
-        plan, seed = msgspec.convert(state.plan, Plan), state.settings["seed"]
-        self.data, self.plan, self.state, self.hardware, self.budget = data, plan, state, hardware, budget
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            self.net: Any = nets.build(plan.architecture, len(data.classes))
-        self.net.to(hardware.device).to(memory_format=torch.channels_last)
-        copies = {name: copy.deepcopy(self.net).eval() for name in ("average", "best")}
-        self.modules = nn.ModuleDict({"net": self.net} | copies)
-        self.optimisers = optimisers_for(self.net, hardware.dtype, shares.pool)
-        self.shares = shares
-        self._ahead: dict[int, tuple[torch.Tensor, Targets]] = {}
-        self.steps_per_epoch = len(data.train) / plan.batch
-        self.pictures = Pictures(plan.size, failures, enhanced=data.enhanced)
-        self.windows = Windows(data.train, data.classes, self.pictures, plan.window, plan.batch // shares.count, seed)
-        self.val = [data.val[index] for index in np.random.default_rng(seed).permutation(len(data.val))]
-        # Importing torch and building the network is much the same work as exporting is, so it gauges the machine.
-        self.startup_seconds = time.monotonic() - budget.started
-        self.validation_seconds = 0.0
-        self.shapes = len({padded_shape(*fitted_size(each.width, each.height, plan.size)) for each in data.val})
+class Job(job.Job[Plan, Scores]):
+    TASK = "detect"
+    ARCHITECTURES = ("plain",)
+    OPTIONS = frozenset({"classes"})
+    OUTPUTS = {"boxes": ("batch", "cells"), "scores": ("batch", "cells")}
 
-    def step(self, number: int) -> dict[str, float]:
-        count = self.shares.count
+    @classmethod
+    def prepare(cls, data: Stream, val: Stream | None, settings: Settings, failures: Failures) -> Dataset:
+        return prepare(data, val, settings, failures, _refuse_whole_pictures)
 
-        def losses_of(net: Any, share: int) -> dict[str, torch.Tensor]:
-            index = number * count + share
-            pictures, targets = self._ahead.pop(index) if index in self._ahead else self.windows[index]
-            with self.hardware.autocast():
-                centres, boxes, logits = net.predict(pictures.to(self.hardware.device))
-            if share % 2:  # Cutting windows holds the interpreter lock, so the shares take turns at it.
-                self._ahead[index + count] = self.windows[index + count]
-            return detection_loss(centres, boxes, logits, Targets(*(each.to(logits.device) for each in targets)))
+    @classmethod
+    def plan_for(cls, data: Dataset, settings: Settings, earlier: Manifest | None) -> Plan:
+        return plan_for(data.train, settings.size, settings.minutes, settings.epochs)
 
-        losses = self.shares.backward(self.net, losses_of)
-        nn.utils.clip_grad_norm_(self.net.parameters(), 10, foreach=True)
-        for optimiser in self.optimisers:
-            optimiser.step()
-        if number % AVERAGE_EVERY == 0 or number < AVERAGE_EVERY / AVERAGE_SPAN:
-            update_average(self.modules["average"], self.net, min(1, AVERAGE_EVERY / (1 + AVERAGE_SPAN * number)))
-        return losses
+    def __init__(self, run: job.Run) -> None:
+        super().__init__(run)
+        self.pictures = Pictures(self.plan.size, self.failures, enhanced=self.data.enhanced)
+        self.windows = Windows(self.data.train, self.data.classes, self.pictures, self.plan.window, self.seed)
+        self.shapes = len({padded_shape(*fitted_size(each.width, each.height, self.plan.size)) for each in self.val})
 
-    def validate(self) -> dict[str, float]:
-        start = time.monotonic()
-        figures = self._score(TorchEngine(self.modules["average"])).figures({})
-        self.validation_seconds = min(time.monotonic() - start, self.validation_seconds or math.inf)
-        return {"ap50": figures["ap50"], "ap": figures["ap"]}
+    def samples(self, first: int, count: int) -> Sequence[Tensor]:
+        pictures, targets = self.windows.batch(first, count)
+        return pictures, *targets
 
-    def _score(self, engine: Engine) -> Scores:
-        """Score the validation pictures. The first time, stop early if they are too many for the budget."""
-        detector = Detector(
-            engine, self.data.classes, dict.fromkeys(self.data.classes, UNTUNED_THRESHOLD), VALIDATION_SCORE
-        )
-        records = self.val[: self.state.validation_pictures]
-        stop = (
-            math.inf
-            if self.state.validation_pictures
-            else time.monotonic() + VALIDATION_SHARE * (self.budget.seconds or math.inf)
-        )
+    def losses(self, net: Any, *batch: Tensor) -> dict[str, Tensor]:
+        with self.hardware.autocast():
+            centres, boxes, logits = net.predict(batch[0])
+        return detection_loss(centres, boxes, logits, Targets(*batch[1:]))
+
+    def score(self, engine: Engine) -> Scores:
+        classes = self.data.classes
+        detector = Detector(engine, classes, dict.fromkeys(classes, UNTUNED_THRESHOLD), VALIDATION_SCORE)
 
         def find(record: Record) -> Findings | None:
             pixels = self.pictures[record]
             return None if pixels is None else detector(record, pixels)
 
-        truth, found, objects, count = [], [], 0, 0
-        for record, findings in zip(records, ordered_map(find, records, self.shares.count), strict=True):
-            if min(objects, count) >= FEWEST_VALIDATED and time.monotonic() > stop:
-                log.info("to fit the time, validation uses %d of its %d pictures", count, len(records))
-                break
-            count += 1
-            if findings is not None:
-                truth.append(record.findings)
-                found.append(findings)
-                objects += int((~record.findings.crowd).sum())
-        if not objects:
+        results = self.validated(find, lambda record: int((~record.findings.crowd).sum()))
+        truth = [record.findings for record, _ in results]
+        if (objects := Findings.join(truth)).crowd.all():
             raise InputError("no validation picture with an object can be read; restore the pictures named above")
-        self.state.validation_pictures = count
-        return Scores(truth, found, list(dict.fromkeys([*self.data.classes, *Findings.join(truth).labels])))
+        return Scores(truth, [found for _, found in results], list(dict.fromkeys([*classes, *objects.labels])))
 
-    def _seconds_for(self, precision: str) -> float:
-        """What it takes to make and validate one precision's graph."""
-        making = {"fp32": 0.5, "bf16": 0, "int8": 1}[precision] + 0.06 * self.shapes
-        return making * min(self.startup_seconds, SLOWEST_STARTUP) + self.validation_seconds
+    def headlines(self, scores: Scores) -> dict[str, float]:
+        figures = scores.figures({})
+        return {"ap50": figures["ap50"], "ap": figures["ap"]}
 
-    def reserve(self) -> float:
-        needed = self.validation_seconds + self._seconds_for("fp32") + 2 * EXIT_SECONDS
-        faster = self._seconds_for("bf16") + self._seconds_for("int8")
-        return 1.2 * (needed + faster * (faster < (self.budget.seconds or 0) / 5))
+    def examples(self) -> Iterator[np.ndarray]:
+        return (pad(pixels) for record in self.val + self.data.train if (pixels := self.pictures[record]) is not None)
 
-    def finish(self, path: Path, training: dict[str, Any]) -> Model:
-        """The model of the best weights, with the faster precisions that do no harm and its thresholds."""
-        net = self.modules["best"].cpu()
-        manifest = Manifest(
-            task="detect",
-            classes=self.data.classes,
-            architecture=self.plan.architecture,
-            input_size=self.plan.size,
-            preprocessing=[ENHANCE] if self.data.enhanced else [],
-            training=training,
-        )
-        parts = {GRAPH: export.to_onnx(net, ["boxes", "scores"]), WEIGHTS: weight_bytes(net.state_dict())}
-        model = Model(path, manifest, parts)
-        readable = (pixels for record in self.val + self.data.train if (pixels := self.pictures[record]) is not None)
-        samples = [pad(pixels) for pixels in islice(readable, export.CALIBRATION_PICTURES)]
-        engine = CpuEngine(model, "fp32", self.shares.count)
-        export.check_agreement(engine, TorchEngine(net), samples[0])
-        start = time.monotonic()
-        scores = self._score(engine)
-        self.validation_seconds = min(time.monotonic() - start, self.validation_seconds or math.inf)
-        ap50 = {"fp32": scores.figures({})["ap50"]}
-        for precision in native_precisions()[-2::-1]:
-            if self.budget.left < self._seconds_for(precision) + EXIT_SECONDS:
-                log.info("no time is left to validate %s, so the model will not use it", precision)
-                continue
-            tried = replace(model, parts=model.parts | export.to_int8(model, samples)) if precision == "int8" else model
-            its_scores = self._score(CpuEngine(tried, precision, self.shares.count))
-            ap50[precision] = its_scores.figures({})["ap50"]
-            if ap50["fp32"] - ap50[precision] < MAX_AP50_LOSS:
-                model, scores = tried, its_scores
-                manifest.precisions.insert(0, precision)
+    def describe(self, manifest: Manifest, scores: Scores) -> str:
         manifest.thresholds = {
             name: score for name, score in scores.best_thresholds().items() if name in manifest.classes
         }
-        manifest.validation = scores.figures(manifest.thresholds) | {
-            "held_out": self.data.held_out,
-            "ap50_by_precision": ap50,
-        }
+        figures = manifest.validation = scores.figures(manifest.thresholds)
         if blind := blind_classes(manifest):
             log.warning("the model found no %s in validation; train for longer, or label more", some(blind))
-        return model
+        return (
+            f"ap50 {figures['ap50']:.3f} and ap {figures['ap']:.3f} on "
+            f"{counted(figures['pictures'], 'validation picture')}; at its thresholds, recall {figures['recall']:.3f} "
+            f"with {figures['false_alarms_per_picture']:.2f} false alarms a picture"
+        )
+
+
+def _refuse_whole_pictures(records: list[Record], name: object) -> list[Record]:
+    if all(record.findings.boxes.tolist() == [[0, 0, record.width, record.height]] for record in records):
+        raise InputError(f"{name}: has a class for each whole picture and no boxes; a detector needs boxes or masks")
+    return records

@@ -5,7 +5,8 @@ import io
 import logging
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +20,33 @@ from inspectcli.runtime.cpu_engine import openvino, read_graph
 from inspectcli.runtime.engines import Engine
 
 CALIBRATION_PICTURES = 64
+CALIBRATION_PIXELS = 16_000_000
 
 
-def to_onnx(net: nn.Module, outputs: Sequence[str]) -> bytes:
-    """The graph of a network on the CPU, for uint8 `pictures` of any batch size, height and width."""
+def first_examples(examples: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """As many of a graph's inputs as finding its 8-bit ranges needs."""
+    taken, pixels = [], 0
+    for example in islice(examples, CALIBRATION_PICTURES):
+        taken.append(example)
+        if (pixels := pixels + example[..., 0].size) > CALIBRATION_PIXELS:
+            break
+    return taken
+
+
+def to_onnx(net: nn.Module, example: np.ndarray, outputs: Mapping[str, Sequence[str]]) -> bytes:
+    """The graph of a network on the CPU, for `pictures` like the example but of any batch size, height and width."""
     file: Any = io.BytesIO()
-    axes = {"pictures": {0: "batch", 1: "height", 2: "width"}} | {name: {0: "batch", 1: "cells"} for name in outputs}
-    example = torch.zeros(1, 64, 96, 3, dtype=torch.uint8)
+    axes = {name: dict(enumerate(own)) for name, own in {"pictures": ("batch", "height", "width"), **outputs}.items()}
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter is deprecated, but the new one takes ten times as long, out of the user's --minutes.
         torch.onnx.export(
-            net, (example,), file, input_names=["pictures"], output_names=outputs, dynamic_axes=axes, dynamo=False
+            net,
+            (torch.tensor(example),),
+            file,
+            input_names=["pictures"],
+            output_names=list(outputs),
+            dynamic_axes=axes,
+            dynamo=False,
         )
     return bytes(file.getvalue())
 

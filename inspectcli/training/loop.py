@@ -9,84 +9,56 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
-
-import torch
-from torch import nn
+from typing import Any
 
 from inspectcli.core.errors import InputError
 from inspectcli.training import checkpoint
-from inspectcli.training.budget import Budget
-from inspectcli.training.checkpoint import State
+from inspectcli.training.job import VALIDATION_SHARE, Job
 
 log = logging.getLogger(__name__)
 
-WARM_UP_STEPS = 30
 MIN_STEPS = 10
 """Taken however short the time is."""
-VALIDATIONS = 10
-VALIDATION_SHARE = 0.04
 SAVE_SECONDS = 10
 
 
-class Task(Protocol):
-    modules: nn.ModuleDict
-    """Everything with weights. `average` is the network to validate, and `best` gets its best weights so far."""
-    optimisers: list[torch.optim.Optimizer]
-    steps_per_epoch: float
-
-    def step(self, number: int) -> dict[str, float]:
-        """Learn from one batch, which depends only on `number`, and return the named losses."""
-
-    def validate(self) -> dict[str, float]:
-        """Figures for the averaged network, of which more is better."""
-
-    def reserve(self) -> float:
-        """The seconds to keep for the last validation and the export."""
-
-
-def rate(step: int, progress: float) -> float:
-    """The share of the peak learning rate: up quickly, level to a fifth of the way, then straight down."""
-    warm_up = max((step + 1) / WARM_UP_STEPS, progress * 10)
-    return min(1, warm_up) * max(0.02, min(1, (1 - progress) / 0.8))
-
-
-def run(task: Task, state: State, budget: Budget, saved: Path, on_progress: Callable[[float, float], None]) -> None:
-    """Train until the budget is spent, leaving the best weights in `task.modules["best"]`."""
-    peaks = [(group, group["lr"]) for optimiser in task.optimisers for group in optimiser.param_groups]
+def run(job: Job[Any, Any], saved: Path, on_progress: Callable[[float, float], None]) -> None:
+    """Train until the budget is spent, leaving the best weights in `job.modules["best"]`."""
+    state, budget, recipe = job.state, job.budget, job.recipe
+    peaks = [(group, group["lr"]) for optimiser in job.optimisers for group in optimiser.param_groups]
     sums: Counter[str] = Counter()
     first_step = counted_from = state.step
+    fewest = min(MIN_STEPS, math.ceil(budget.samples / job.batch)) if budget.samples else MIN_STEPS
     validation_seconds = 0.0
 
     def save() -> float:
         state.spent = budget.spent
-        checkpoint.save(saved, state, task.modules, task.optimisers)
+        checkpoint.save(saved, state, job.modules, job.optimisers)
         return time.monotonic()
 
     with _deferred_interrupts() as interrupted:
         before = saved_at = save()
         while state.progress < 1:
             for group, peak in peaks:
-                group["lr"] = peak * rate(state.step, state.progress)
-            losses = task.step(state.step)
+                group["lr"] = peak * recipe.rate(state.step, state.progress)
+            losses = job.step()
             if not math.isfinite(loss := sum(losses.values())):
                 raise InputError(
                     f"training diverged at step {state.step + 1} (the loss is {loss}), and no model was written; "
                     "look for broken labels with `inspect draw`, or try another --seed"
                 )
             sums.update(losses)
-            state.step += 1
+            state.step, state.seen = state.step + 1, state.seen + job.batch
             now = time.monotonic()
-            state.progress = budget.advance(state.progress, state.step, now - before, task.reserve())
-            if state.step < min(MIN_STEPS, budget.steps or MIN_STEPS):
-                state.progress = min(state.progress, state.step / min(MIN_STEPS, budget.steps or MIN_STEPS))
+            state.progress = min(
+                budget.advance(state.progress, state.seen, now - before, job.reserve()), state.step / fewest, 1
+            )
             before = now
             on_progress(state.progress, loss)
 
-            gap = max(1 / VALIDATIONS, validation_seconds / (VALIDATION_SHARE * (budget.seconds or math.inf)))
+            gap = max(1 / recipe.validations, validation_seconds / (VALIDATION_SHARE * (budget.seconds or math.inf)))
             if state.progress >= 1 or state.validated_at + gap <= state.progress + 1e-9 < 1 - gap / 2:
-                means = {name: total / (state.step - counted_from) for name, total in sums.items()}
-                _validate(task, state, budget, means)
+                _validate(job, {name: total / (state.step - counted_from) for name, total in sums.items()})
                 sums.clear()
                 counted_from, validation_seconds = state.step, time.monotonic() - now
                 before = time.monotonic()
@@ -99,21 +71,26 @@ def run(task: Task, state: State, budget: Budget, saved: Path, on_progress: Call
         log.info("the weights of step %d validated best and are kept", state.best_step)
 
 
-def _validate(task: Task, state: State, budget: Budget, losses: dict[str, float]) -> None:
-    figures = task.validate()
-    state.validated_at = state.progress
-    if (fitness := sum(figures.values())) >= state.best:
+def _validate(job: Job[Any, Any], losses: dict[str, float]) -> None:
+    state, recipe, figures = job.state, job.recipe, job.validate()
+    state.validated_at, fitness = state.progress, sum(figures.values())
+    if state.best is None or fitness >= state.best:
         state.best, state.best_step = fitness, state.step
-        task.modules["best"].load_state_dict(task.modules["average"].state_dict())
+        job.modules["best"].load_state_dict(job.modules["average"].state_dict())
     log.info(
         "%3.0f%%  %d:%02d  epoch %.1f  loss %.3f (%s)  %s",
         100 * state.progress,
-        *divmod(round(budget.spent), 60),
-        state.step / task.steps_per_epoch,
+        *divmod(round(job.budget.spent), 60),
+        state.seen / len(job.data.train),
         sum(losses.values()),
         ", ".join(f"{name} {value:.3f}" for name, value in losses.items()),
         "  ".join(f"{name} {value:.3f}" for name, value in figures.items()),
     )
+    if recipe.patience and state.progress < 1 and recipe.phase(state.progress) is recipe.phases[-1]:
+        state.losses.append(job.validation_loss())
+        if min(state.losses) not in state.losses[-recipe.patience :]:
+            log.info("stopping early, as the validation loss no longer falls")
+            state.progress = 1
 
 
 @contextmanager

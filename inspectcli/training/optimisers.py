@@ -2,9 +2,15 @@
 
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from itertools import product
 
 import torch
 from torch import Tensor, nn
+
+from inspectcli.nets.backbones import Backbone
+from inspectcli.training.settings import Recipe
+
+FINE_TUNING = 0.4
 
 
 class Muon(torch.optim.Optimizer):
@@ -41,16 +47,31 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def optimisers_for(net: nn.Module, dtype: torch.dtype, pool: Executor) -> list[torch.optim.Optimizer]:
-    """Convolutions that read pixels or give outputs stay with AdamW, as do biases and norms."""
-    convolutions = [module for module in net.modules() if isinstance(module, nn.Conv2d)]
-    hidden = [conv.weight for conv in convolutions if conv.bias is None and conv.in_channels > 3]
+def optimisers_for(
+    net: nn.Module, recipe: Recipe, dtype: torch.dtype, pool: Executor, *, inherited: bool = False
+) -> list[torch.optim.Optimizer]:
+    """A paper's optimiser, or ours. What is `inherited` from an earlier model, or comes from timm, moves less."""
+    if recipe.optimiser != "muon":
+        rate, decay = recipe.phases[0].rate, recipe.weight_decay
+        if recipe.optimiser == "sgd":
+            return [torch.optim.SGD(net.parameters(), rate, momentum=0.9, weight_decay=decay)]
+        return [torch.optim.Adam(net.parameters(), rate, weight_decay=decay, fused=True)]
+    scale = FINE_TUNING if inherited else 1
+    taught = {weight for module in net.modules() if isinstance(module, Backbone) for weight in module.parameters()}
+    # Convolutions that read pixels, give outputs or are grouped stay with AdamW, as do biases and norms.
+    convolutions = [module for module in net.modules() if isinstance(module, nn.Conv2d) and module.weight not in taught]
+    hidden = [conv.weight for conv in convolutions if conv.bias is None and conv.in_channels > 3 and conv.groups == 1]
     rest = [weight for weight in net.parameters() if all(weight is not other for other in hidden)]
     groups = [
-        {"params": [weight for weight in rest if weight.ndim > 1], "weight_decay": 0.05},
-        {"params": [weight for weight in rest if weight.ndim <= 1], "weight_decay": 0},
+        {
+            "params": [weight for weight in rest if (weight in taught, weight.ndim > 1) == kind],
+            "lr": scale * (3e-4 if kind[0] else 3e-3),
+            "weight_decay": 0.05 * kind[1],
+        }
+        for kind in product((False, True), repeat=2)
     ]
-    return [Muon(hidden, 0.015, 0.05, dtype, pool), torch.optim.AdamW(groups, 3e-3, betas=(0.9, 0.99), fused=True)]
+    adam = torch.optim.AdamW([group for group in groups if group["params"]], betas=(0.9, 0.99), fused=True)
+    return [Muon(hidden, 0.015 * scale, 0.05, dtype, pool), adam] if hidden else [adam]
 
 
 @torch.no_grad()

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
-import msgspec
 import numpy as np
 
 from inspectcli.core import boxes
 from inspectcli.core.records import Record
 from inspectcli.runtime.detector import STRIDE
+from inspectcli.training.settings import Plan
 
 PLAIN = {"name": "plain", "stem": [16, 32], "widths": [64, 96, 192], "depths": [1, 2, 2], "pyramid": 48}
 
@@ -17,15 +16,6 @@ SMALL_OBJECT = 20
 """The side in pixels that the input size gives to small objects, those at the tenth percentile."""
 PIXELS_PER_MINUTE = 8e8
 """About what two cores train on. A fixed figure, so that a plan does not depend on the machine's mood."""
-
-
-class Plan(msgspec.Struct):
-    architecture: dict[str, Any]
-    size: int
-    """The longer side of a picture as the model sees it."""
-    window: int
-    """The side of the square that is cut from it for one training sample."""
-    batch: int
 
 
 def plan_for(records: Sequence[Record], size: int | None, minutes: float | None, epochs: int | None) -> Plan:
@@ -54,7 +44,9 @@ def plan_for(records: Sequence[Record], size: int | None, minutes: float | None,
         minutes * PIXELS_PER_MINUTE / window**2 if minutes else math.inf, epochs * len(records) if epochs else math.inf
     )
     # Larger batches run faster, but a short training needs its steps more.
-    return Plan(PLAIN, size, window, 32 if samples > 24_000 else 16 if samples > 6_000 else 8)
+    return Plan(
+        architecture=PLAIN, size=size, window=window, batch=32 if samples > 24_000 else 16 if samples > 6_000 else 8
+    )
 
 
 def _in_strides(side: float, least: int, most: int) -> int:

@@ -23,15 +23,17 @@ class Shares:
 
     def backward(self, net: nn.Module, losses_of: Callable[[Any, int], dict[str, Tensor]]) -> dict[str, float]:
         """Give `net` the gradients of the mean over all shares of `losses_of(replica, share)`, and return it."""
-        weights = list(net.parameters())
+        net.zero_grad()
+        weights = [weight for weight in net.parameters() if weight.requires_grad]
         if net not in self._replicas:  # Replicas hold the same weights, but batch norm statistics of their own.
-            copies = (copy.deepcopy(net, {id(weight): weight for weight in weights}) for _ in range(self.count - 1))
-            self._replicas[net] = [net, *copies]
+            same = {id(weight): weight for weight in net.parameters()}
+            self._replicas[net] = [net, *(copy.deepcopy(net, dict(same)) for _ in range(self.count - 1))]
 
         def one(share: int) -> tuple[dict[str, float], tuple[Tensor, ...]]:
             losses = losses_of(self._replicas[net][share], share)
             total = torch.stack(list(losses.values())).sum() / self.count
-            return {name: loss.item() for name, loss in losses.items()}, torch.autograd.grad(total, weights)
+            gradients = torch.autograd.grad(total, weights, materialize_grads=True)
+            return {name: loss.item() for name, loss in losses.items()}, gradients
 
         losses, gradients = zip(*self.pool.map(one, range(self.count)), strict=True)
         for weight, (first, *others) in zip(weights, zip(*gradients, strict=True), strict=True):

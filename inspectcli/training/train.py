@@ -1,118 +1,175 @@
 """`train`: from labelled pictures to a model file."""
 
 import logging
-import math
 import os
 import time
 from collections.abc import Callable
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from inspectcli.core.errors import InputError, counted
+from inspectcli.core.errors import InputError, counted, some
 from inspectcli.core.pool import cores
 from inspectcli.core.stream import Failures, Stream
 from inspectcli.io.files import absolute, refuse_overwrite, scratch
 from inspectcli.io.model_file import Model, load_model, save_model
-from inspectcli.nets import ARCHITECTURES
+from inspectcli.nets.backbones import Weights
 from inspectcli.runtime.engines import Device
 from inspectcli.training import checkpoint, loop
 from inspectcli.training.budget import Budget
 from inspectcli.training.checkpoint import State
-from inspectcli.training.data import prepare
-from inspectcli.training.detect import DetectTask
+from inspectcli.training.data import Dataset
 from inspectcli.training.hardware import Hardware
-from inspectcli.training.plan import plan_for
+from inspectcli.training.job import Job, Run
+from inspectcli.training.settings import SHARED, Plan, Recipe, Settings
 from inspectcli.training.shares import sharing
 
 log = logging.getLogger(__name__)
 
+type Kind = type[Job[Any, Any]]
+
+TASKS = ("detect", "segment", "classify", "pair", "deblur")
 DEFAULT_MINUTES = 10
+
+
+def job_for(task: str) -> Kind:
+    if task not in TASKS:
+        raise InputError(f"{task} is not a task that can be trained; use {', '.join(TASKS)}")
+    return resolve_name(f"inspectcli.training.{task}:Job")
 
 
 def train(
     task: str,
-    data: Stream,
+    data: Stream | str | os.PathLike[str],
     model: str | os.PathLike[str],
     *,
-    val: Stream | None = None,
-    minutes: float | None = None,
-    epochs: int | None = None,
-    size: int | None = None,
-    arch: str | None = None,
-    seed: int | None = None,
+    val: Stream | str | os.PathLike[str] | None = None,
     resume: bool = False,
     device: Device = "auto",
     threads: int | None = None,
     started: float | None = None,
     on_progress: Callable[[float, float], None] = lambda progress, loss: None,
+    **options: Any,
 ) -> Model:
-    """Train a model, write it to the path `model` and return it.
+    """Train a model, write it to the path `model` and return it. `options` are the fields of `Settings`.
 
     `minutes` count from the call, or from `started` by `time.monotonic`. `on_progress` gets the share done and the
     loss after each step. If some pictures fail, the model is made from the rest and `PicturesFailed` is raised.
     """
     started = time.monotonic() if started is None else started
-    if task != "detect":
-        raise InputError(f"{task} is not a task that can be trained; use detect")
-    if arch not in (None, *ARCHITECTURES):
-        raise InputError(f"there is no architecture called {arch}; use {', '.join(ARCHITECTURES)}")
-    if any(value is not None and not 0 < value < math.inf for value in (minutes, epochs, size)):
-        raise InputError("--minutes, --epochs and --size must be above 0")
-    path = absolute(model)
+    kind, path = job_for(task), absolute(model)
+    given = Settings(**{name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in options.items()})
+    data = data if isinstance(data, Stream) else kind.read(data)
+    val = val if val is None or isinstance(val, Stream) else kind.read(val)
     saved = checkpoint.path_for(path)
-    _check_dest(path, [*data.header.inputs, *(val.header.inputs if val else ())])
-    settings: dict[str, Any] = {"minutes": minutes, "epochs": epochs, "size": size, "arch": arch, "seed": seed}
-    state = _resumed(saved, settings) if resume else None
-    if state:
-        settings = state.settings
-    else:
-        settings |= {"seed": seed or 0, "minutes": minutes or (None if epochs else DEFAULT_MINUTES)}
-        if saved.exists():
-            log.warning("%s: starting afresh, as --resume was not given", saved)
+    state = _resumed(saved, task, given) if resume else None
+    settings = msgspec.convert(state.settings, Settings) if state else _settled(kind, given)
+    files = [absolute(name) for name in (settings.init, settings.backbone, settings.teacher, settings.anchors) if name]
+    _check_dest(path, [*data.header.inputs, *(val.header.inputs if val else ()), *files])
+    earlier = _earlier(task, settings)
+    if saved.exists() and not resume:
+        log.warning("%s: starting afresh, as --resume was not given", saved)
 
     failures = Failures()
-    dataset = prepare(data, val, settings["seed"], failures)
-    if settings.setdefault("data", fingerprint := dataset.fingerprint()) != fingerprint:
+    dataset = kind.prepare(data, val, settings, failures)
+    if state and state.data != dataset.fingerprint():
         raise InputError(f"{saved}: was trained on other pictures or labels; give the same ones, or leave out --resume")
-    state = state or State(settings, msgspec.to_builtins(plan_for(dataset.train, size, settings["minutes"], epochs)))
-    steps = settings["epochs"] and math.ceil(settings["epochs"] * len(dataset.train) / state.plan["batch"])
-    budget = Budget(steps, settings["minutes"] and settings["minutes"] * 60, started, state.spent)
+    if not state:
+        plan = msgspec.to_builtins(_plan(kind, dataset, settings, earlier))
+        state = State(task, msgspec.to_builtins(settings), dataset.fingerprint(), plan)
+    recipe = kind.PRESETS[settings.preset].recipe if settings.preset else Recipe()
+    samples = settings.epochs and settings.epochs * len(dataset.train)
+    budget = Budget(samples, settings.minutes and settings.minutes * 60, started, state.spent)
     hardware = Hardware.find(device)
-    with sharing(state.plan["batch"], (threads or cores()) if hardware.device == "cpu" else 1) as shares:
-        job = DetectTask(dataset, state, hardware, shares, budget, failures)
+    batches = [phase.batch or state.plan["batch"] for phase in recipe.phases] or [state.plan["batch"]]
+    with sharing(min(batches), (threads or cores()) if hardware.device == "cpu" else 1) as shares:
+        job = kind(Run(dataset, settings, recipe, state, hardware, shares, budget, failures, earlier))
         if resume:
             checkpoint.restore(saved, job.modules, job.optimisers)
             log.info("resuming at step %d, %.0f%% of the way", state.step, 100 * state.progress)
         log.info(
-            "training on %s of %s at %d px, in windows of %d px, %d a batch, on %s",
-            *(counted(len(dataset.train), "picture"), counted(len(dataset.classes), "class")),
-            *(job.plan.size, job.plan.window, job.plan.batch, hardware),
+            "training %s on %s%s at %d px, in windows of %d px, %d a batch, on %s",
+            *(job.plan.architecture["name"], counted(len(dataset.train), "picture")),
+            f" of {counted(len(dataset.classes), 'class')}" if dataset.classes else "",
+            *(job.plan.size, job.plan.window, job.batch, hardware),
         )
-        loop.run(job, state, budget, saved, on_progress)
-
-        training = {
-            "pictures": len(dataset.train),
-            "largest_side": max(max(record.width, record.height) for record in dataset.train),
-            "data_sha256": fingerprint,
-            "seed": settings["seed"],
-            "minutes": settings["minutes"],
-            "epochs": round(state.step / job.steps_per_epoch, 1),
-            "steps": state.step,
-            "best_step": state.best_step,
-            "window": job.plan.window,
-            "batch": job.plan.batch,
-            "hardware": str(hardware),
-        }
-        save_model(job.finish(path, training))
+        loop.run(job, saved, on_progress)
+        trained, summary = job.finish(path, _history(job, earlier))
+        save_model(trained)
     saved.unlink(missing_ok=True)
     if budget.left < 0:
-        log.warning("starting, validating and exporting need more than --minutes %g here", settings["minutes"])
-    result = load_model(path)
-    _summarise(result)
+        log.warning("starting, validating and exporting need more than --minutes %g here", settings.minutes)
+    log.info("wrote %s: %s", path, summary)
     failures.raise_any()
-    return result
+    return load_model(path)
+
+
+def _settled(kind: Kind, given: Settings) -> Settings:
+    """The user's settings, filled up from the preset and the defaults."""
+    if foreign := [f"--{name}" for name in given.given() if name not in SHARED | kind.OPTIONS]:
+        raise InputError(f"train {kind.TASK} does not take {some(foreign)}; leave that out")
+    if given.preset not in (None, *kind.PRESETS):
+        raise InputError(f"there is no preset called {given.preset} for {kind.TASK}; use {', '.join(kind.PRESETS)}")
+    if given.arch not in (None, "plain", *kind.ARCHITECTURES):
+        names = ", ".join(["plain", *kind.ARCHITECTURES[1:]])
+        raise InputError(f"there is no architecture called {given.arch} for {kind.TASK}; use {names}")
+    if given.init and (fixed := [f"--{name}" for name in ("backbone", "width", "anchors") if name in given.given()]):
+        raise InputError(f"--init keeps the earlier model's network, so leave out {some(fixed)}")
+    preset = kind.PRESETS[given.preset].settings if given.preset else Settings()
+    if given.minutes:  # A time that the user gives replaces the paper's length.
+        preset = replace(preset, epochs=None)
+    settings = replace(replace(preset, arch=None) if given.init else preset, **given.given())
+    default = settings.arch == "plain" or not (settings.arch or settings.init)
+    return replace(
+        settings,
+        arch=kind.ARCHITECTURES[0] if default else settings.arch,
+        seed=settings.seed or 0,
+        minutes=settings.minutes or (None if settings.epochs else DEFAULT_MINUTES),
+    )
+
+
+def _earlier(task: str, settings: Settings) -> Model | None:
+    if not settings.init:
+        return None
+    earlier = load_model(settings.init)
+    earlier.require(task)
+    if settings.arch not in (None, name := earlier.manifest.architecture["name"]):
+        raise InputError(f"{settings.init}: is a {name} network, not {settings.arch}; leave out --arch or --init")
+    return earlier
+
+
+def _plan(kind: Kind, dataset: Dataset, settings: Settings, earlier: Model | None) -> Plan:
+    if not earlier:
+        backbone = settings.backbone and Weights.named(settings.backbone).name
+        return kind.plan_for(dataset, replace(settings, backbone=backbone), None)
+    manifest = earlier.manifest
+    if lost := [name for name in manifest.classes if name not in dataset.classes]:
+        log.warning("%s knows %s, which the new model will not; add the earlier pictures", earlier.path, some(lost))
+    plan = kind.plan_for(dataset, replace(settings, arch=manifest.architecture["name"]), manifest)
+    return replace(plan, architecture=manifest.architecture)
+
+
+def _history(job: Job[Any, Any], earlier: Model | None) -> dict[str, Any]:
+    """The manifest's `training`. It names files without their folders, since a model is passed on."""
+    state, records = job.state, job.data.train
+    chosen = {name: value for name, value in job.settings.given().items() if name not in ("arch", "size")}
+    chosen |= {name: Path(chosen[name]).name for name in ("init", "backbone", "teacher", "anchors") if name in chosen}
+    return chosen | {
+        "pictures": len(records),
+        "largest_side": max(max(record.width, record.height) for record in records),
+        "data_sha256": state.data,
+        **({"init_sha256": earlier.sha256} if earlier else {}),
+        "minutes": job.settings.minutes,
+        "epochs": round(state.seen / len(records), 1),
+        "steps": state.step,
+        "best_step": state.best_step,
+        "window": job.plan.window,
+        "batch": job.batch,
+        "hardware": str(job.hardware),
+    }
 
 
 def _check_dest(path: Path, inputs: list[Path]) -> None:
@@ -125,21 +182,14 @@ def _check_dest(path: Path, inputs: list[Path]) -> None:
                 raise InputError(f"{path}: exists and is not a model, so it is not replaced; the order is DATA MODEL")
 
 
-def _resumed(saved: Path, given: dict[str, Any]) -> State:
+def _resumed(saved: Path, task: str, given: Settings) -> State:
     """The saved state. Of its settings only the total time may change."""
     state = checkpoint.read_state(saved)
+    if state.task != task:
+        raise InputError(f"{saved}: is a training for {state.task}, not {task}; check the name, or leave out --resume")
     used = state.settings | {"size": state.plan["size"], "arch": state.plan["architecture"]["name"]}
-    for name, value in given.items():
-        if name != "minutes" and value not in (None, used[name]):
+    for name, value in given.given().items():
+        if name != "minutes" and value != used[name] and not (value == "plain" and used[name].startswith("plain")):
             raise InputError(f"{saved}: was not started with --{name} {value}; leave that out, or leave out --resume")
-    state.settings["minutes"] = given["minutes"] or used["minutes"]
+    state.settings["minutes"] = given.minutes or used["minutes"]
     return state
-
-
-def _summarise(model: Model) -> None:
-    figures = model.manifest.validation
-    log.info(
-        "wrote %s: ap50 %.3f and ap %.3f on %s; at its thresholds, recall %.3f with %.2f false alarms a picture",
-        *(model.path, figures["ap50"], figures["ap"], counted(figures["pictures"], "validation picture")),
-        *(figures["recall"], figures["false_alarms_per_picture"]),
-    )

@@ -25,12 +25,12 @@ OVERHANG = 0.05
 
 
 class Windows:
-    """Batch `n` depends on the seed and `n` alone, so a resumed training sees what an unbroken one would."""
+    """A batch depends on the seed and its place alone, so a resumed training sees what an unbroken one would."""
 
     def __init__(
-        self, records: Sequence[Record], classes: Sequence[str], pictures: Pictures, side: int, batch: int, seed: int
+        self, records: Sequence[Record], classes: Sequence[str], pictures: Pictures, side: int, seed: int
     ) -> None:
-        self.records, self.pictures, self.side, self.batch, self.seed = records, pictures, side, batch, seed
+        self.records, self.pictures, self.side, self.seed = records, pictures, side, seed
         self.classes = [
             np.array(
                 [-1 if crowd else classes.index(label) for label, crowd in zip(found.labels, found.crowd, strict=True)],
@@ -40,11 +40,11 @@ class Windows:
         ]
         self._order = lru_cache(2)(lambda epoch: np.random.default_rng([seed, 0, epoch]).permutation(len(records)))
 
-    def __getitem__(self, step: int) -> tuple[torch.Tensor, Targets]:
+    def batch(self, first: int, count: int) -> tuple[torch.Tensor, Targets]:
         """(B, side, side, 3) uint8 pictures and their objects."""
-        rng = np.random.default_rng([self.seed, 1, step])
-        cells = [(slot, *cell) for slot in range(self.batch) for cell in self._layout(rng, step * self.batch + slot)]
-        canvas = np.empty((self.batch, self.side, self.side, 3), np.uint8)
+        rng = np.random.default_rng([self.seed, 1, first])
+        cells = [(slot, *cell) for slot in range(count) for cell in self._layout(rng, first + slot)]
+        canvas = np.empty((count, self.side, self.side, 3), np.uint8)
         rows = [np.empty((0, 6))]
         for slot, index, (left, top, right, bottom) in cells:
             if (pixels := self.pictures[self.records[index]]) is None:
