@@ -1,0 +1,1 @@
+"""Measuring blur, finding its kernel, and undoing it."""
