@@ -1,0 +1,29 @@
+"""Fine texture, which outlasts a change of light, and how well two pictures of it agree."""
+
+import cv2
+import numpy as np
+
+
+def blur(pixels: np.ndarray, sigma: float) -> np.ndarray:
+    reach = 2 * round(2.5 * sigma) + 1
+    return cv2.GaussianBlur(pixels, (reach, reach), sigma)
+
+
+def texture(grey: np.ndarray, fine: float = 0.8, coarse: float = 2.5, floor: float = 1.0) -> np.ndarray:
+    """The float32 detail between two scales, at even contrast. Detail fainter than `floor` levels stays faint."""
+    grey = grey.astype(np.float32, copy=False)
+    detail = blur(grey, fine) - blur(grey, coarse)
+    reach = 2 * round(2 * coarse) + 1
+    return detail / (cv2.blur(np.abs(detail), (reach, reach)) + floor)
+
+
+def correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """From -1 to 1, for two arrays whose means are about 0."""
+    first, second = first.ravel(), second.ravel()
+    return float(first @ second) / (float(first @ first) * float(second @ second) + 1e-9) ** 0.5
+
+
+def vertex(left: float, middle: float, right: float) -> float:
+    """Where the parabola through three samples peaks, in samples from the middle one."""
+    bend = left - 2 * middle + right
+    return max(-1.0, min(1.0, (left - right) / (2 * bend))) if bend < 0 else 0.0

@@ -1,0 +1,166 @@
+"""Finding each picture's counterparts in earlier visits."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from inspectcli.core.errors import InputError, counted, some
+from inspectcli.core.records import Record
+from inspectcli.core.stream import Stream
+
+log = logging.getLogger(__name__)
+
+type Namer = Callable[[Record], str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """One of today's pictures, with the pictures of the same place in the past."""
+
+    key: str
+    today: Record
+    past: list[Record | None]
+    """One for each visit, oldest first; None where a visit has none. A record may have failed."""
+
+
+class Visits:
+    """Earlier visits, oldest first. Pictures belong together by relative name, or by what `key` takes from it."""
+
+    def __init__(self, history: Sequence[Stream], key: str | None = None) -> None:
+        if not history:
+            raise InputError("there is no earlier visit to compare with; name one with --history")
+        try:
+            self.pattern = None if key is None else re.compile(key)
+        except re.error as error:
+            raise InputError(f"--key {key}: {error}; give a regular expression such as 'car\\d+_cam\\d+'") from error
+        self.streams = [visit.collect() for visit in history]
+        self.inputs = tuple(path for visit in self.streams for path in visit.header.inputs)
+        self.names = [
+            _shown(visit.header.inputs[0]) if visit.header.inputs else f"visit {number}"
+            for number, visit in enumerate(self.streams, 1)
+        ]
+        self.not_photographed: dict[str, Record] = {}
+        """Once `match` has ended: by key, the latest picture of each place that today's visit lacks."""
+
+    def match(self, stream: Stream) -> Iterator[Place]:
+        """A place for each record. At the end, pictures with no counterpart are logged.
+
+        A visit that shares no picture with the stream is an error.
+        """
+        records, namers = self._namers(stream)
+        indexes = [
+            _index(visit.records(), theirs, name)
+            for visit, (_, theirs), name in zip(self.streams, namers, self.names, strict=True)
+        ]
+        met: list[dict[str, Record]] = [{} for _ in indexes]
+        alone, example = [], None
+        for record in records:
+            example = example or record.id
+            keys = [ours(record) for ours, _ in namers]
+            past = [None if key is None else index.get(key) for key, index in zip(keys, indexes, strict=True)]
+            for key, earlier, seen in zip(keys, past, met, strict=True):
+                if key is not None and earlier:
+                    seen[key] = earlier
+            if not any(past):
+                alone.append(record.id)
+            yield Place(keys[0] or record.id, record, past)
+        for visit, index, seen, name in zip(self.streams, indexes, met, self.names, strict=True):
+            if not seen:
+                theirs = next((record.id for record in visit.records()), "nothing")
+                raise InputError(
+                    f"{name}: shares no picture with SOURCE, which has {example or 'nothing'} where this has {theirs}; "
+                    "name the pictures alike, or give a --key that takes the same part from both names"
+                )
+            self.not_photographed |= {key: record for key, record in index.items() if key not in seen}
+        if alone:
+            log.warning("no earlier visit has a counterpart of %s: %s", counted(len(alone), "picture"), some(alone))
+        if lacking := [record.id for record in self.not_photographed.values()]:
+            log.warning(
+                "SOURCE has no counterpart of %s, so those places are unchecked: %s",
+                counted(len(lacking), "earlier picture"),
+                some(lacking),
+            )
+
+    def _namers(self, stream: Stream) -> tuple[Iterable[Record], list[tuple[Namer, Namer]]]:
+        """The stream's records, and for each visit what names ours and what names its own."""
+        records = stream.records()
+        if self.pattern:
+            return records, [(self._keyed, self._keyed)] * len(self.streams)
+        ahead = [first] if (first := next(records, None)) else []
+        pasts = [list(visit.records()) for visit in self.streams]
+        if not all(_share(ahead, past) for past in pasts):
+            ahead += records  # Only all the names can tell whether the visits differ just by their folders.
+        namers: list[tuple[Namer, Namer]] = []
+        for visit, past in zip(self.streams, pasts, strict=True):
+            if _share(ahead, past):
+                namers.append((_id, _id))
+            elif _is_one_file(stream, ahead) and _is_one_file(visit, past):
+                namers.append((_id, lambda _: ahead[0].id))
+            else:
+                namers.append((_below_folder(ahead), _below_folder(past)))
+        return chain(ahead, records), namers
+
+    def _keyed(self, record: Record) -> str | None:
+        if not self.pattern or not (found := self.pattern.search(record.id)):
+            return None
+        return "/".join(found.groups("")) if found.groups() else found[0]
+
+
+def _id(record: Record) -> str:
+    return record.id
+
+
+def _share(ours: list[Record], theirs: list[Record]) -> bool:
+    return not set(map(_id, ours)).isdisjoint(map(_id, theirs))
+
+
+def _is_one_file(stream: Stream, records: list[Record]) -> bool:
+    return len(records) == 1 and stream.header.inputs[:1] == (records[0].path,)
+
+
+def _below_folder(records: list[Record]) -> Namer:
+    """Names without the folder that all of them lie in, and without their suffix."""
+    folder = os.path.commonprefix([record.id.split("/")[:-1] for record in records])
+    return lambda record: re.sub(r"\.\w+(?=$|#)", "", "/".join(record.id.split("/")[len(folder) :]))
+
+
+def _index(records: Iterable[Record], namer: Namer, visit: str) -> dict[str, Record]:
+    index: dict[str, Record] = {}
+    for record in records:
+        if (key := namer(record)) in index:
+            raise InputError(
+                f"{visit}: {index[key].id} and {record.id} both stand for {key}; "
+                "keep one picture of a place in a visit, or give a --key that tells them apart"
+            )
+        index[record.id if key is None else key] = record
+    return index
+
+
+def _shown(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def reference(today: Record, earlier: Record, box: Sequence[float]) -> dict[str, Any]:
+    """A finding's `before` attribute. It names the picture twice, so that it is found after the visits have moved."""
+    facts: dict[str, Any] = {"path": earlier.path and earlier.path.as_posix(), "box": [round(x, 1) for x in box]}
+    if earlier.path and today.path:
+        facts["relative"] = Path(os.path.relpath(earlier.path, today.path.parent)).as_posix()
+    facts["size"] = [earlier.width, earlier.height]
+    return facts | {name: value for name in ("window", "seconds") if (value := getattr(earlier, name)) is not None}
+
+
+def referred(today: Record, before: dict[str, Any]) -> Record:
+    """The earlier picture that a `before` attribute names, for `load_rgb`. Its `box` lies on that picture."""
+    homes = [path.parent for path in (today.path, today.origin and today.origin.path) if path]
+    paths = [Path(os.path.normpath(home / before["relative"])) for home in homes if "relative" in before]
+    stated = Path(before["path"]) if before.get("path") else None
+    # The stated path comes first: a copy of today's picture may have another visit's file at the relative one.
+    path = next((path for path in (stated, *paths[::-1]) if path and path.is_file()), stated)
+    window = before.get("window")
+    width, height = before.get("size", (0, 0))
+    return Record(str(path), path, width, height, window=window and tuple(window), seconds=before.get("seconds"))
