@@ -5,7 +5,7 @@ Its defects look like those of `ropes.py`, so a model trained on that set finds 
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import av
@@ -99,6 +99,19 @@ class Run:
             x, y, across_x, across_y = _damage(piece, kind, (2 * reach, rng.uniform(0.6, 1.4) * radius), reach, rng)
             defects.append((CLASSES[kind], (left + x, y, left + x + across_x, y + across_y)))
         return rope, defects
+
+
+def detections(
+    truth: list[list[Sighting]], seed: int = 0, missed: float = 0.2, jitter: float = 0.05
+) -> list[list[tuple[Sighting, float]]]:
+    """What an imperfect detector would find in each frame, with scores. Edges are off by `jitter` of the box's size."""
+    rng = np.random.default_rng(seed)
+
+    def blurred(true: Sighting) -> tuple[Sighting, float]:
+        box = np.array(true.box) + rng.normal(0, jitter, 4) * np.tile(np.subtract(true.box[2:], true.box[:2]), 2)
+        return replace(true, box=tuple(box.clip(0).round(1).tolist())), round(rng.uniform(0.5, 0.95), 3)
+
+    return [[blurred(true) for true in seen if rng.random() >= missed] for seen in truth]
 
 
 def _damage(piece: np.ndarray, kind: int, centre: tuple[float, float], reach: float, rng: np.random.Generator) -> tuple:

@@ -1,5 +1,7 @@
+import csv
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from pycocotools.cocoeval import COCOeval
 import inspectcli
 from inspectcli import Findings, InputError
 from inspectcli.core import boxes
+from inspectcli.metrics.box_analysis import score_boxes
 from inspectcli.metrics.detection import Scores
 
 A, B, FAR = [10, 10, 20, 20], [50, 30, 20, 20], [70, 0, 9, 9]
@@ -187,3 +190,121 @@ def test_thresholds_maximise_f2():
     truth = [Findings.of([here], ["crack"]) if box is here else Findings.of() for box, _ in guesses]
     found = [Findings.of([box], ["crack"], [score]) for box, score in guesses]
     assert Scores(truth, found, ["crack", "unseen"]).best_thresholds() == {"crack": 0.1, "unseen": 0.1}
+
+
+def test_sizes_and_confusions():
+    big = [0, 0, 60, 60]
+    coco("truth.json", {"a.jpg": [("crack", A), ("rust", B)], "b.jpg": [("rust", big), ("crack", B)]})
+    coco(
+        "found.json",
+        {"a.jpg": [("rust", A, 0.9), ("rust", B, 0.8)], "b.jpg": [("rust", big, 0.7), ("crack", FAR, 0.6)]},
+    )
+    result = figures()
+    assert result["confusion"] == {"labels": ["crack", "rust", "(none)"], "counts": [[0, 1, 1], [0, 2, 0], [1, 0, 0]]}
+    assert [counts(result["sizes"][name]) for name in ("small", "medium", "large")] == [(1, 2, 2), (1, 0, 0), (0, 0, 0)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_breakdown_adds_up(seed):
+    random_case(seed)
+    result = figures(min_score=0.4, mistakes=True)
+    matrix, kinds = np.array(result["confusion"]["counts"]), [row["mistake"] for row in result["mistakes"]]
+    assert (matrix.trace(), matrix[:, :-1].sum() - matrix.trace(), matrix[:-1].sum() - matrix.trace()) == counts(result)
+    assert tuple(np.sum([counts(own) for own in result["sizes"].values()], axis=0)) == counts(result)
+    assert (kinds.count("false alarm"), kinds.count("miss")) == counts(result)[1:]
+
+
+def test_mistakes_say_why():
+    truth = {name: [("crack", A)] for name in ("gone.jpg", "weak.jpg", "off.jpg", "mixed.jpg", "=twice.jpg")}
+    found = {"gone.jpg": [("crack", FAR, 0.6)], "weak.jpg": [("crack", A, 0.1)], "mixed.jpg": [("rust", A, 0.8)]}
+    found |= {"off.jpg": [("crack", [20, 10, 20, 20], 0.9)], "=twice.jpg": [("crack", A, 0.9), ("crack", A, 0.7)]}
+    coco("truth.json", truth), coco("found.json", found)
+    figures(min_score=0.5, mistakes="out/wrong.csv")
+    with open("out/wrong.csv", encoding="utf-8-sig") as file:
+        assert [(row["picture"], row["mistake"], row["reason"]) for row in csv.DictReader(file)] == [
+            ("gone.jpg", "miss", "not found"),
+            ("weak.jpg", "miss", "below the threshold, at 0.1"),
+            ("off.jpg", "miss", "badly placed"),
+            ("mixed.jpg", "miss", "taken for rust"),
+            ("off.jpg", "false alarm", "badly placed"),
+            ("mixed.jpg", "false alarm", "is crack"),
+            ("'=twice.jpg", "false alarm", "duplicate"),
+            ("gone.jpg", "false alarm", "nothing there"),
+        ]
+
+
+def test_mistakes_can_be_drawn_and_replace_no_input():
+    coco("truth.json", TRUTH), coco("found.json", FOUND), [save(name) for name in TRUTH]
+    figures(mistakes="wrong.json")
+    drawn = inspectcli.draw(inspectcli.read("wrong.json"))
+    assert {record.id: record.findings.labels.tolist() for record in drawn} == {
+        "b.jpg": ["missed crack"],
+        "clean.jpg": ["false crack"],
+    }
+    for name in ("truth.json", "found.json"):
+        with pytest.raises(InputError, match="is an input"):
+            figures(mistakes=name)
+
+
+@pytest.mark.parametrize("target", [0.2, 0.5, 0.6])
+def test_the_threshold_for_a_recall_is_the_cheapest_that_reaches_it(target):
+    random_case(1)
+    cost = figures(recall=target)["for_recall"]
+    there = figures(min_score=cost["threshold"])
+    assert there["recall"] == cost["recall"] >= target
+    assert there["false_alarms_per_picture"] == cost["false_alarms_per_picture"]
+    lowest = min(row["score"] for row in load("found.json") if row["score"] >= cost["threshold"])
+    assert figures(min_score=lowest + 1e-6)["recall"] < target
+    own = cost["classes"]["a"]
+    assert figures(min_score=own["threshold"])["classes"]["a"]["recall"] == own["recall"] >= target
+
+
+def test_a_recall_out_of_reach_has_no_cost_that_could_pass_a_gate(caplog):
+    coco("truth.json", TRUTH), coco("found.json", FOUND)
+    result = figures(recall=0.95)
+    assert result["for_recall"]["threshold"] is None and result["for_recall"]["classes"]["rust"]["threshold"] == 0.2
+    assert "crack (0.500 at most)" in caplog.text
+    assert inspectcli.failed_gates(result, maximum={"for_recall.false_alarms_per_picture": 99})
+
+
+def test_a_resample_scores_as_the_pictures_drawn_would():
+    rng = np.random.default_rng(0)
+    truth = [Findings.of(random_boxes(rng, n), rng.choice(["a", "b"], n).tolist()) for n in rng.integers(4, size=15)]
+    found = [
+        Findings.of(own.boxes + rng.normal(0, 0.8, own.boxes.shape), own.labels, rng.random(len(own)))
+        for own in (Findings.join([each, each]) for each in truth)
+    ]
+    weights, thresholds = rng.multinomial(15, [1 / 15] * 15, 5), {"a": 0.3, "b": 0.5}
+    resampled = score_boxes(Scores(truth, found, ["a", "b"]), thresholds).resample(weights)
+    for number, row in enumerate(weights):
+        drawn = np.repeat(np.arange(15), row)
+        expected = Scores([truth[k] for k in drawn], [found[k] for k in drawn], ["a", "b"]).figures(thresholds)
+        assert all(values[number] == pytest.approx(expected[key], abs=1e-5) for key, values in resampled.items())
+
+
+def test_an_interval_is_as_wide_as_the_binomial_one():
+    coco("truth.json", {f"{n}.jpg": [("crack", A)] for n in range(100)})
+    coco("found.json", {f"{n}.jpg": [("crack", A, 0.9)] * (n < 80) for n in range(100)})
+    ends = figures(intervals=True)["intervals"]
+    assert list(ends["recall"].values()) == pytest.approx([0.8 - 1.96 * 0.04, 0.8 + 1.96 * 0.04], abs=0.015)
+    assert ends["precision"] == {"low": 1, "high": 1} and ends["ap50"]["low"] < 0.8 < ends["ap50"]["high"]
+
+
+def test_everything_at_once_with_awkward_class_names():
+    names = ["$x^$ <&\x01", "_断丝"]
+    coco("truth.json", {"a.jpg": [(names[0], A), (names[1], B)], "b.jpg": [(names[1], A)]}, names)
+    coco("found.json", {"a.jpg": [(names[0], A, 0.9)], "b.jpg": [(names[1], A, 0.5), (names[1], B, 0.6)]}, names)
+    options = ["--recall", 0.5, "--intervals", "--mistakes", "-", "--plots", "plots", "--junit", "ci/junit.xml"]
+    gates = ["--min", f"classes.{names[0]}.recall=1", "--min", "recall=0.9"]
+    done = run("evaluate", "found.json", "--truth", "truth.json", *options, *gates, code=1)
+    for part in ("for a recall of 0.5", "95% interval", "miss: a.jpg: _断丝 at 50, 30, 70, 50: not found", "small"):
+        assert part in done.stdout.decode()
+    assert "Glyph" not in done.stderr
+    assert {path.stem for path in Path("plots").iterdir()} == {"confusion", "precision-recall", "recall-false-alarms"}
+    suite = ElementTree.parse("ci/junit.xml").find("testsuite")
+    assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["3", "1", "0"]
+    assert "recall is 0.666667" in suite.find("testcase/failure").get("message")
+
+    run("evaluate", "--truth", "truth.json", "--junit", "ci/junit.xml", code=2)
+    assert "stdin is empty" in ElementTree.parse("ci/junit.xml").find(".//error").get("message")
+    assert "not a JUnit" in run("evaluate", "--truth", "truth.json", "--junit", "truth.json", code=2).stderr

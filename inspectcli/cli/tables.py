@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
-COLUMNS = ["objects", "iou", "dice", "boundary_f1", "ap50", "ap", "threshold", "precision", "recall", "f1"]
+COLUMNS = ["objects", "iou", "dice", "tolerant_f1", "ap50", "ap", "threshold", "precision", "recall", "f1"]
 COLUMNS += ["misses", "false_alarms"]
 """The figures shown for each class, of those that a task has."""
+WIDEST_CONFUSION = 13
 
 
 def print_json(value: object) -> None:
@@ -36,18 +37,45 @@ def print_figures(figures: Mapping[str, Any]) -> None:
     """The figures of any task, from `evaluate` or a model's validation: by class, then overall."""
     classes = figures.get("classes") or {}
     columns = [key for key in COLUMNS if any(key in own for own in classes.values())]
+    # For bolts, the overall precision and recall are those of `loose`.
+    overall = [] if figures.get("task") == "pair" else [("all", figures)]
     if columns:
-        _print_rows("class", [*classes.items(), ("all", figures)], columns)
+        _print_rows("class", [*classes.items(), *overall], columns)
         print()
     rest = {
         key: value
         for key, value in figures.items()
-        if key not in columns and not isinstance(value, bool) and isinstance(value, int | float | None)
+        if not (overall and key in columns) and not isinstance(value, bool) and isinstance(value, int | float | None)
     }
     each = [rest.pop(f"{key}_per_picture", None) for key in ("misses", "false_alarms")]
     print_table((key.replace("_", " "), value) for key, value in rest.items())
     if None not in each:
         print("per picture, {:.2f} misses and {:.2f} false alarms".format(*each))
+
+
+def print_evaluation(figures: Mapping[str, Any]) -> None:
+    """All that `evaluate` found."""
+    print_figures(figures)
+    if sizes := [(name, own) for name, own in figures.get("sizes", {}).items() if own["objects"] + own["false_alarms"]]:
+        print()
+        _print_rows("size", sizes, [key for key in COLUMNS if key in sizes[0][1]])
+    if 0 < len((confusion := figures.get("confusion", {})).get("labels", ())) <= WIDEST_CONFUSION:
+        print()
+        head = f"truth \\ found as{', in pixels' if figures['task'] == 'segment' else ''}"
+        rows = zip(confusion["labels"], confusion["counts"], strict=True)
+        print_table(([name, *row] for name, row in rows), [head, *confusion["labels"]])
+    if cost := figures.get("for_recall"):
+        print()
+        columns = ["threshold", "recall", "precision", "false_alarms_per_picture", "most_recall"]
+        _print_rows(f"for a recall of {cost['target']:g}", [*cost["classes"].items(), ("all", cost)], columns)
+    if intervals := figures.get("intervals"):
+        print()
+        ends = [(key, own | {"value": figures[key]}) for key, own in intervals.items()]
+        _print_rows("95% interval", ends, ["low", "value", "high"])
+    for number, row in enumerate(figures.get("mistakes", ())):
+        box, score = ", ".join(f"{edge:.0f}" for edge in row["box"]), row["score"]
+        what = f"{row['class']}{'' if score is None else f' {score:.3f}'}"
+        print(f"{'' if number else '\n'}{row['mistake']}: {row['picture']}: {what} at {box}: {row['reason']}")
 
 
 def _print_rows(head: str, rows: Iterable[tuple[str, Mapping[str, Any]]], columns: Sequence[str]) -> None:

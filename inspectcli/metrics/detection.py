@@ -12,7 +12,7 @@ from inspectcli.core import boxes
 from inspectcli.core.records import Findings
 from inspectcli.metrics.matching import Table, match
 
-type Count = np.integer[Any]
+type Count = int | np.integer[Any]
 
 COCO_LIMIT = 100
 """COCO scores this many findings per picture and class."""
@@ -28,13 +28,17 @@ class Scores:
         self.classes, self.count = classes, len(truth)
         self.truth, self.found = Table(truth, classes), Table(found, classes)
         matched = match(self.truth, self.found)
-        self.hit, self.false_alarm = matched.hit, matched.false_alarm
+        self.hit, self.false_alarm, self.partner = matched.hit, matched.false_alarm, matched.partner
         self.objects = np.bincount(self.truth.classes[~self.truth.all.crowd], minlength=len(classes))
+
+    def standing(self, thresholds: Mapping[str, float]) -> np.ndarray:
+        """Which findings reach their class's threshold."""
+        limits = np.array([thresholds.get(name, -np.inf) for name in self.classes])
+        return self.found.all.confidence >= limits[self.found.classes]
 
     def figures(self, thresholds: Mapping[str, float]) -> dict[str, Any]:
         """Every figure, overall and per class. AP uses all findings; the others use those that reach `thresholds`."""
-        limits = np.array([thresholds.get(name, -np.inf) for name in self.classes])
-        standing = self.found.all.confidence >= limits[self.found.classes]
+        standing = self.standing(thresholds)
         hits = np.bincount(self.found.classes[standing & self.hit], minlength=len(self.classes))
         alarms = np.bincount(self.found.classes[standing & self.false_alarm], minlength=len(self.classes))
         precisions = self._average_precisions()
@@ -97,7 +101,7 @@ class Scores:
         A class that cannot reach it takes the threshold of the most recall it has, so look at `figures` of the result
         to see whether it did. A class that was never hit takes the threshold for all classes together.
         """
-        return self._thresholds(partial(_recall_threshold, recall))
+        return self._thresholds(partial(recall_threshold, recall))
 
     def _thresholds(self, choose: Callable[[np.ndarray, np.ndarray, Count], float | None]) -> dict[str, float]:
         scored = self.hit | self.false_alarm
@@ -110,7 +114,8 @@ class Scores:
         }
 
 
-def _recall_threshold(recall: float, scores: np.ndarray, hit: np.ndarray, objects: Count) -> float | None:
+def recall_threshold(recall: float, scores: np.ndarray, hit: np.ndarray, objects: Count) -> float | None:
+    """The middle of the gap below the last hit that `recall` needs, or below the last there is. None without hits."""
     hits = np.sort(scores[hit])[::-1]
     if not len(hits):
         return None

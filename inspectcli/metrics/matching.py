@@ -1,7 +1,9 @@
 """Which findings hit a true object, by COCO's rule."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -22,30 +24,39 @@ class Table:
         self.groups = self.pictures * len(classes) + self.classes
         """Equal for the findings of one class on one picture."""
 
+    def classless(self, rows: np.ndarray) -> Self:
+        """Some of the rows, grouped by picture alone."""
+        part = copy(self)
+        part.all, part.pictures, part.classes = self.all[rows], self.pictures[rows], self.classes[rows]
+        part.groups = part.pictures
+        return part
+
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """Boolean columns. A finding inside a crowd region is neither a hit nor a false alarm."""
+    """Columns for the findings. One inside a crowd region is neither a hit nor a false alarm."""
 
     hit: np.ndarray
     false_alarm: np.ndarray
-    missed: np.ndarray
-    """One entry per true object."""
+    partner: np.ndarray
+    """The object that each hit, or -1."""
 
 
-def match(truth: Table, found: Table) -> Match:
+def match(truth: Table, found: Table, iou: float = IOU) -> Match:
     """From the best score down, each finding takes the free object of its class that it overlaps most."""
-    rows, columns, overlaps = _overlapping(truth, found)
-    hit, in_crowd, missed = np.zeros(len(found.all), bool), np.zeros(len(found.all), bool), ~truth.all.crowd
+    rows, columns, overlaps = overlapping(truth, found, iou)
+    partner, in_crowd, free = np.full(len(found.all), -1), np.zeros(len(found.all), bool), (~truth.all.crowd).tolist()
+    taken: dict[int, int] = {}
     in_crowd[rows[truth.all.crowd[columns]]] = True
     order = np.lexsort((-columns, -overlaps, rows, -found.all.confidence[rows]))
     for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if missed[column] and not hit[row]:
-            hit[row], missed[column] = True, False
-    return Match(hit, ~hit & ~in_crowd, missed)
+        if free[column] and row not in taken:
+            taken[row], free[column] = column, False
+    partner[list(taken)] = list(taken.values())
+    return Match(partner >= 0, (partner < 0) & ~in_crowd, partner)
 
 
-def _overlapping(truth: Table, found: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def overlapping(truth: Table, found: Table, iou: float = IOU) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Finding, object and overlap for each pair in one group that overlaps enough."""
     by_group = np.argsort(truth.groups, kind="stable")
     sizes = np.bincount(truth.groups, minlength=found.groups.max(initial=-1) + 1)
@@ -60,7 +71,7 @@ def _overlapping(truth: Table, found: Table) -> tuple[np.ndarray, np.ndarray, np
         width, height = ((np.minimum(a[k + 2], b[k + 2]) - np.maximum(a[k], b[k])).clip(0) for k in (0, 1))
         shared, area = width * height, (a[2] - a[0]) * (a[3] - a[1])
         union = np.where(truth.all.crowd[columns], area, area + (b[2] - b[0]) * (b[3] - b[1]) - shared)
-        enough = (overlap := shared / np.maximum(union, 1e-12)) >= IOU
+        enough = (overlap := shared / np.maximum(union, 1e-12)) >= iou
         parts.append((rows[enough], columns[enough], overlap[enough]))
     rows, columns, overlaps = map(np.concatenate, zip(*parts, strict=True))
     return rows, columns, overlaps

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from inspectcli.core.records import Record
@@ -25,6 +26,31 @@ def pair_up(truth: Sequence[Record], predictions: Sequence[Record]) -> list[list
                 found[number] = theirs[key]
         taken = {index for indices in found for index in indices}
     return found
+
+
+class Finder:
+    """Finds the true record of one prediction at a time, for pictures that cannot all be held.
+
+    A restored picture may have been saved in another format, and if the truth is one file its name does not matter.
+    """
+
+    def __init__(self, truth: Sequence[Record]) -> None:
+        ways: list[Keys] = [_identities, _resolved, _ids, _endings, _stems]
+        if len({record.path for record in truth}) == 1:
+            ways.append(lambda record: iter([record.frame]))
+        self._indices = [(keys, _index(truth, keys)) for keys in ways]
+
+    def __call__(self, record: Record) -> int | None:
+        fits = (index[key] for keys, index in self._indices for key in keys(record) if key in index)
+        return next((numbers[0] for numbers in fits if len(numbers) == 1), None)
+
+
+def _ids(record: Record) -> Iterator[Hashable]:
+    yield record.id
+
+
+def _stems(record: Record) -> Iterator[Hashable]:
+    return _endings(replace(record, path=record.path and record.path.with_suffix("")))
 
 
 def _index(records: Sequence[Record], keys: Keys) -> dict[Hashable, list[int]]:

@@ -1,92 +1,126 @@
 """`evaluate`: score predictions against the truth."""
 
-import logging
-from dataclasses import replace
+import os
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
-from inspectcli.core.errors import InputError, counted, some
-from inspectcli.core.records import Findings, Record
+from inspectcli.core.errors import InputError, some
+from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
-from inspectcli.metrics.detection import Scores
-from inspectcli.metrics.pairing import pair_up
+from inspectcli.io import bolt_table
+from inspectcli.io.files import refuse_overwrite, scratch
+from inspectcli.metrics import results
+from inspectcli.metrics.gates import HEADLINES
+from inspectcli.metrics.tasks import Task, task_of_header, task_of_records
+from inspectcli.stages.evaluate_findings import Paired, without_pixels
+from inspectcli.stages.evaluate_pictures import score_pictures
 
-log = logging.getLogger(__name__)
+type Name = str | os.PathLike[str]
+
+OPTIONS = {
+    "recall": ["detect"],
+    "slack": ["segment"],
+    "align": ["deblur"],
+    "border": ["deblur"],
+    "min-score": ["detect", "segment", "classify"],
+    "mistakes": ["detect", "segment", "classify", "pair"],
+}
+"""The options that only some tasks have."""
 
 
 def evaluate(
     predictions: Stream,
-    truth: Stream,
+    truth: Stream | Name,
     *,
+    task: Task | None = None,
     min_score: float | None = None,
+    recall: float | None = None,
+    slack: int | None = None,
+    align: int | None = None,
+    border: int | None = None,
+    intervals: bool = False,
+    mistakes: Name | bool = False,
+    plots: Name | None = None,
     partial: bool = False,
     failures: Failures | None = None,
 ) -> dict[str, Any]:
-    """The figures that `inspect evaluate --json` prints.
+    """The figures that `inspect evaluate --json` prints. `truth` is a stream, or the path of a CSV file of bolts.
 
-    Precision and recall use the thresholds that came with the predictions, or `min_score`. With `partial`, a picture
-    that has no prediction is scored as having no findings. So is one that failed; that raises `PicturesFailed`,
-    unless the caller collects `failures` itself.
+    Precision and recall use the thresholds that came with the predictions, or `min_score`. `mistakes` names a file,
+    or if True lists them in the result. With `partial`, a picture that has no prediction is scored as having no
+    findings. So is one that failed; that raises `PicturesFailed`, unless the caller collects `failures` itself.
     """
+    if task not in (None, *HEADLINES):
+        raise InputError(f"{task} is not a task; use one of {', '.join(HEADLINES)}")
+    if recall is not None and not 0 < recall <= 1:
+        raise InputError(f"a recall of {recall:g} is not a share above 0; use one such as 0.95")
     noted = failures or Failures()
-    found = [_without_pixels(record) for record in noted.watch(predictions.records()) if not record.placeholder]
-    listed = [_without_pixels(record) for record in noted.watch(truth.records()) if not record.placeholder]
-    known = [record for record in listed if record.status == "checked"]
-    if not known:
-        raise InputError("the truth has no labelled picture; give --truth a labelled set")
-    if unlabelled := [record.id for record in listed if record.status == "unlabelled"]:
-        log.warning("left out, as the truth has no labels for them: %s", some(unlabelled))
-    own = _predictions_for(known, found, partial)
+    if not isinstance(mistakes, bool):
+        _check_output(Path(mistakes), predictions, truth)
+    if plots is not None:
+        scratch(Path(plots, "plot")).close()
+    task, found, listed = _read(predictions, truth, task, noted)
+    given = {"recall": recall, "slack": slack, "align": align, "border": border, "min-score": min_score}
+    for option, value in (given | {"mistakes": mistakes or None}).items():
+        if value is not None and task not in OPTIONS[option]:
+            raise InputError(f"--{option} is for {some(OPTIONS[option])}, not {task}; drop it, or set --task")
+
+    if task == "deblur":
+        result = score_pictures(found, listed, noted, align or 0, border or 0, partial)
+        unchecked = result.figures["unchecked"]
+    else:
+        found = list(found)
+        paired = Paired.of(predictions.header, found, listed, partial)
+        names = truth.header.names if isinstance(truth, Stream) else []
+        result, unchecked = paired.score(task, names, min_score, recall, slack), paired.own.count(None)
     if failures is None:
         noted.raise_any()
 
-    findings = [record.findings if record and record.status == "checked" else Findings.of() for record in own]
-    true_names = truth.header.with_classes(label for record in known for label in record.findings.labels).names
-    used = set().union(*(each.labels.tolist() for each in findings))
-    if strange := sorted(used.difference(true_names)):
-        message = f"the truth has no class {some(strange)}, only {some(true_names, 20) or 'clean pictures'}"
-        if used.isdisjoint(true_names) and true_names:
-            raise InputError(f"{message}; classes are matched by name, so rename them or check --truth")
-        log.warning("%s; those findings count as false alarms", message)
-    classes = true_names + strange
-    thresholds = predictions.header.thresholds if min_score is None else dict.fromkeys(classes, min_score)
-    figures = Scores([record.findings for record in known], findings, classes).figures(thresholds)
-    last = predictions.header.stages[-1] if predictions.header.stages else {}
-    if "min_score" in last and last["min_score"] is None:
-        log.info("AP is understated, as findings below the thresholds are gone; run detect with --min-score 0.001")
-    per_class = figures.pop("classes")
-    return (
-        {"task": "detect"} | figures | {"failed": len(noted.errors), "unchecked": own.count(None), "classes": per_class}
-    )
+    figures = {"task": task} | result.figures | {"failed": len(noted.errors), "unchecked": unchecked}
+    figures = dict(sorted(figures.items(), key=lambda item: isinstance(item[1], dict)))
+    if intervals:
+        figures["intervals"] = results.intervals(result.resample, figures["pictures"], HEADLINES[task])
+    if plots is not None:
+        from inspectcli.stages.evaluate_plots import write_plots
+
+        write_plots(Path(plots), figures, result.curves())
+    if mistakes:
+        from inspectcli.io import mistakes as listing
+
+        if mistakes is True:
+            figures["mistakes"] = listing.rows(paired.with_mistakes(result))
+        else:
+            listing.write(paired.with_mistakes(result), Path(mistakes))
+    return figures
 
 
-def _predictions_for(known: list[Record], found: list[Record], partial: bool) -> list[Record | None]:
-    own: list[Record | None] = []
-    for record, indices in zip(known, pair_up(known, found), strict=True):
-        if len(indices) > 1:
-            raise InputError(
-                f"{record.id}: matches several predictions ({some([found[index].path for index in indices])}); "
-                "predict each picture once, from the truth file itself"
-            )
-        other = found[indices[0]] if indices else None
-        sizes = (record.width, record.height), (other.width, other.height) if other else (0, 0)
-        if other and other.status == "checked" and all(sizes[0] + sizes[1]) and sizes[0] != sizes[1]:
-            raise InputError(
-                f"{record.id}: is {record.width} x {record.height} in the truth but {other.width} x {other.height} "
-                "in the predictions; use the pictures that were labelled"
-            )
-        own.append(other if other and other.status != "unlabelled" else None)
-    if missing := [record.id for record, other in zip(known, own, strict=True) if other is None]:
-        message = f"no prediction for {counted(len(missing), 'picture')} of the truth: {some(missing)}"
-        if not partial:
-            raise InputError(
-                f"{message}; run detect on the truth file, or count their objects as missed with --partial"
-            )
-        log.warning("%s; their objects count as missed", message)
-    if extra := sum(record.status == "checked" for record in found) - sum(o.status == "checked" for o in own if o):
-        log.warning("%s in the predictions but not labelled in the truth, left out", counted(extra, "picture"))
-    return own
+def _check_output(path: Path, predictions: Stream, truth: Stream | Name) -> None:
+    from inspectcli.io.mistakes import check_name
+
+    check_name(path)
+    refuse_overwrite(path, [*predictions.header.inputs, *inputs_of(truth)])
+    scratch(path).close()
 
 
-def _without_pixels(record: Record) -> Record:
-    """Scoring holds every record at once, which must not mean every picture."""
-    return record if record.pixels is None and record.decoder is None else replace(record, pixels=None, decoder=None)
+def inputs_of(truth: Stream | Name) -> tuple[Path, ...]:
+    """The files that hold a truth."""
+    return truth.header.inputs if isinstance(truth, Stream) else (Path(truth),)
+
+
+def _read(
+    predictions: Stream, truth: Stream | Name, task: Task | None, noted: Failures
+) -> tuple[Task, Iterable[Record], list[Record]]:
+    """The task, the predictions and the truth. Restored pictures are left to be read one by one."""
+    found: Iterable[Record] = (record for record in noted.watch(predictions.records()) if not record.placeholder)
+    if not isinstance(truth, Stream):
+        if not bolt_table.is_table(truth) or task not in (None, "pair"):
+            raise InputError(f"{truth}: only the truth of `pair` can be a CSV file; give a labelled set")
+        rows, found = bolt_table.read(Path(truth)), [*map(without_pixels, found)]
+        return "pair", found, bolt_table.records(rows, found)
+    listed = [record for record in noted.watch(truth.records()) if not record.placeholder]
+    task = task or task_of_header(predictions.header, listed)
+    if task == "deblur":
+        return task, found, listed
+    found = [*map(without_pixels, found)]
+    return task or task_of_records(found, listed), found, listed
