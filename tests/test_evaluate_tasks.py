@@ -110,6 +110,9 @@ def test_a_picture_without_a_class_is_wrong():
     assert (result["task"], result["accuracy"], result["unchecked"]) == ("classify", 0.5, 1)
     with pytest.raises(PicturesFailed):
         evaluate(sorted_as("crack", None), truth)
+    first, second = truth
+    unsure = replace(second, status="unlabelled", findings=Findings.of(), attributes={"unsure": {"label": "sound"}})
+    assert evaluate(Stream(truth.header, [first, unsure]), truth)["accuracy"] == 0.5
 
 
 def test_a_scan_is_scored_as_its_truth_is_labelled():

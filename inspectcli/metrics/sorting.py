@@ -69,4 +69,4 @@ def _mistake(record: Record, true: str, given: str | None, found: Findings | Non
         return Findings.of()
     if true == sound and given is not None and found is not None:
         return mistaken(Findings.of(whole, [given], [found.confidence.max()]), "false alarm", [f"is {true}"])
-    return mistaken(Findings.of(whole, [true]), "miss", [f"taken for {given}"])
+    return mistaken(Findings.of(whole, [true]), "miss", [f"taken for {given}" if given else "given no class"])

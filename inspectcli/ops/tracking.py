@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from inspectcli.core import boxes
+from inspectcli.core.records import column
 from inspectcli.ops.motion import Motion
 
 REACH = 0.4
 """How far a finding may lie from where it is expected, as a share of its size. Neighbours lie 1 or more apart."""
 PICTURE_DOUBT, TRAVEL_DOUBT, GUESS_DOUBT = 0.006, 0.04, 0.3
 """The error of one frame's motion: a share of the picture, and of the travel where that is measured or guessed."""
+GUESSES = (0, 0.2, 1)
+"""The cost of finding a defect by its own cell's motion, by the main shift, and by its speed alone."""
 SIZE_RATIO = 3
 OTHER_CLASS_IOU = 0.5
 STEADY = 3
@@ -26,6 +29,8 @@ class Trail:
 
     box: np.ndarray
     """Where the picture's motion has taken it since it was `seen`."""
+    dragged: np.ndarray
+    """Where the main shift has, which holds if its own cell was misjudged."""
     seen: np.ndarray
     weak: bool
     """True while no sighting has reached its class's threshold."""
@@ -60,8 +65,8 @@ class Follower:
             if trail := partners.get(index):
                 self._measure_speed(trail, box)
             else:
-                self.trails.append(trail := Trail(box, box, True))
-            trail.box = trail.seen = box
+                self.trails.append(trail := Trail(box, box, box, True))
+            trail.box = trail.dragged = trail.seen = box
             trail.sightings, trail.missed, trail.variance = trail.sightings + 1, 0, 0
             trail.weak &= bool(weak[index])
             trail.votes[labels[index]] += 1
@@ -79,6 +84,7 @@ class Follower:
             trail.lost = speed is None and not self.continuous
             shift, doubt = (0, 0) if speed is None else (speed[0], speed[1]), GUESS_DOUBT
         trail.box = trail.box + shift * 2
+        trail.dragged = trail.dragged + (motion.shifts[0] if motion and motion.shifts else shift) * 2
         trail.variance += (PICTURE_DOUBT * max(self.width, self.height)) ** 2 + (doubt * np.hypot(*shift)) ** 2
         trail.missed += 1
 
@@ -103,41 +109,41 @@ class Follower:
         return max(-right, -bottom, left - self.width, top - self.height) > margin
 
     def _match(self, found: np.ndarray, labels: Sequence[str], weak: np.ndarray) -> dict[int, Trail]:
-        """Best fits first. A defect that the picture's motion does not lead to may still be where its speed does."""
+        """The trail of each finding that has one. The best fits choose first, and weak findings last."""
         trails = [trail for trail in self.trails if not trail.lost]
         if not trails:
             return {}
-        seen, carried = np.array([trail.seen for trail in trails]), np.array([trail.box for trail in trails])
-        speeds = np.array([(np.nan,) * 2 if (speed := self._speed_of(each)) is None else speed for each in trails])
-        coasted = seen + np.tile(speeds * [[trail.missed] for trail in trails], 2)
+        expected = np.array([[trail.box, trail.dragged, self._coasted(trail)] for trail in trails])
         doubt = np.sqrt([trail.variance for trail in trails])
-        same = np.array([trail.votes.most_common(1)[0][0] for trail in trails], object)[:, None] == np.array(
-            labels, object
-        )
-        cut = self._cut(seen).any(axis=1)[:, None] | self._cut(found).any(axis=1)
-        costs = np.fmin(*(self._costs(each, doubt, found, same, cut) + k for k, each in enumerate((carried, coasted))))
+        same = np.equal.outer(column([trail.votes.most_common(1)[0][0] for trail in trails]), column(labels))
+        cut = self._cut(np.array([trail.seen for trail in trails])).any(axis=1)[:, None] | self._cut(found).any(axis=1)
+        costs = (_costs(expected, doubt, found, same, cut) + np.array(GUESSES)[:, None]).min(axis=1)
         costs += 4 * (np.array([trail.weak for trail in trails])[:, None] | weak)
         rows, columns = np.nonzero(np.isfinite(costs))
         order = np.argsort(costs[rows, columns], kind="stable")
         partners: dict[int, Trail] = {}
         taken = set()
-        for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-            if row not in taken and column not in partners:
-                partners[column] = trails[row]
+        for row, index in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+            if row not in taken and index not in partners:
+                partners[index] = trails[row]
                 taken.add(row)
         return partners
 
-    def _costs(
-        self, expected: np.ndarray, doubt: np.ndarray, found: np.ndarray, same: np.ndarray, cut: np.ndarray
-    ) -> np.ndarray:
-        """(trails, findings): under 1 for a fit, 2 more for a fit of another class, and NaN for none."""
-        sizes, own = boxes.sizes(expected)[:, None], boxes.sizes(found)
-        gaps = found - expected[:, None]
-        centres, sides = np.abs(gaps[..., :2] + gaps[..., 2:]) / 2, np.abs(gaps).reshape(*gaps.shape[:2], 2, 2)
-        # A box that is cut by the picture's edge, or drawn short, still agrees on one side.
-        reach = REACH * (sizes + own) / 2 + doubt[:, None, None]
-        distance = np.linalg.norm(np.minimum(centres, sides.min(axis=2)) / reach, axis=2)
-        alike = cut | (np.maximum(sizes, own) <= SIZE_RATIO * np.minimum(sizes, own) + doubt[:, None, None]).all(axis=2)
-        overlap = boxes.pairwise_iou(expected, found)
-        fits = (distance < 1) & alike & (same | (overlap >= OTHER_CLASS_IOU))
-        return np.where(fits, (distance + 1 - overlap) / 2 + 2 * ~same, np.nan)
+    def _coasted(self, trail: Trail) -> np.ndarray:
+        speed = self._speed_of(trail)
+        return trail.box if speed is None else trail.seen + (speed * trail.missed)[[0, 1, 0, 1]]
+
+
+def _costs(expected: np.ndarray, doubt: np.ndarray, found: np.ndarray, same: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    """(trails, guesses, findings): under 1 for a fit, 2 more for a fit of another class, and infinite for none."""
+    flat, doubt, same = expected.reshape(-1, 4), doubt[:, None, None, None], same[:, None]
+    sizes, own = boxes.sizes(flat).reshape(*expected.shape[:2], 1, 2), boxes.sizes(found)
+    near, far = found[:, :2] - expected[:, :, None, :2], found[:, 2:] - expected[:, :, None, 2:]
+    # A box that is cut by the picture's edge, or drawn short, still agrees on one side.
+    gaps = np.minimum(np.abs(near + far) / 2, np.minimum(np.abs(near), np.abs(far)))
+    gaps /= REACH * (sizes + own) / 2 + doubt
+    distance = np.hypot(gaps[..., 0], gaps[..., 1])
+    alike = cut[:, None] | (np.maximum(sizes, own) <= SIZE_RATIO * np.minimum(sizes, own) + doubt).all(axis=3)
+    overlap = boxes.pairwise_iou(flat, found).reshape(distance.shape)
+    fits = (distance < 1) & alike & (same | (overlap >= OTHER_CLASS_IOU))
+    return np.where(fits, (distance + 1 - overlap) / 2 + 2 * ~same, np.inf)

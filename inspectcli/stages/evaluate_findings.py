@@ -71,7 +71,7 @@ class Paired:
         """The true records, with their mistakes for findings."""
         records = []
         for true, own, wrong in zip(self.known, self.own, result.mistakes(), strict=True):
-            if own is None or own.status != "checked":
+            if own is None or own.status == "failed":
                 reason = {"reason": "the picture was not checked"}
                 wrong = replace(wrong, attributes=column([each | reason for each in wrong.attributes]))
             records.append(replace(without_pixels(true), findings=wrong))
@@ -117,7 +117,8 @@ def _predictions_for(known: list[Record], found: list[Record], partial: bool) ->
                 f"{record.id}: is {record.width} x {record.height} in the truth but {other.width} x {other.height} "
                 "in the predictions; use the pictures that were labelled"
             )
-        own.append(other if other and other.status != "unlabelled" else None)
+        # A picture that `classify` was unsure of has been looked at, and was given no class.
+        own.append(other if other and (other.status != "unlabelled" or "unsure" in other.attributes) else None)
     if missing := [record.id for record, other in zip(known, own, strict=True) if other is None]:
         message = f"no prediction for {counted(len(missing), 'picture')} of the truth: {some(missing)}"
         if not partial:

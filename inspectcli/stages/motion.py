@@ -46,6 +46,21 @@ def is_usable(record: Record) -> bool:
     return record.status != "failed" and not record.placeholder
 
 
+class Sequence:
+    """Measures each record against the one before, where they follow on and both have a sketch."""
+
+    def __init__(self) -> None:
+        self.last: Record | None = None
+        self._meter: motion.Meter | None = None
+
+    def step(self, record: Record, sketch: np.ndarray | None) -> Motion | None:
+        before, self.last = self.last, record
+        if self._meter and sketch is not None and follows(before, record):
+            return self._meter(sketch)
+        self._meter = None if sketch is None else motion.Meter(sketch, record.width, record.height)
+        return None
+
+
 class Recorder:
     """Notes motion within a stage: its workers call `see`, and its records then pass through `noted`."""
 
@@ -63,22 +78,17 @@ class Recorder:
             self._sketches[record.id, record.path] = motion.sketch(pixels, record.width, record.height)
 
     def noted(self, records: Iterable[Record]) -> Iterator[Record]:
-        last: tuple[Record, np.ndarray] | None = None
+        sequence = Sequence()
         for record in records:
             sketch = self._sketches.pop((record.id, record.path), None)
-            if sketch is None or not is_usable(record) or not self._wants(record):
-                yield record
-                continue
-            before, last = last, (record, sketch)
-            moved = None
-            if before and follows(before[0], record):
-                moved = motion.between(before[1], sketch, record.width, record.height)
-            if before and moved and (record.frame is not None or moved.known >= RELATED):
-                self._unrelated.pop(source_of(record), None)
-                note = {"since": before[0].id} | msgspec.to_builtins(moved)
-                record = replace(record, attributes=record.attributes | {"motion": note})
-            elif record.frame is None:
-                self._unrelated[source_of(record)] += 1
+            if sketch is not None and is_usable(record) and self._wants(record):
+                before, moved = sequence.last, sequence.step(record, sketch)
+                if before and moved and (record.frame is not None or moved.known >= RELATED):
+                    self._unrelated.pop(source_of(record), None)
+                    note = {"since": before.id} | msgspec.to_builtins(moved)
+                    record = replace(record, attributes=record.attributes | {"motion": note})
+                elif record.frame is None:
+                    self._unrelated[source_of(record)] += 1
             yield record
 
 
@@ -102,13 +112,10 @@ def motions(records: Iterable[Record], threads: int | None) -> Iterator[tuple[Re
             return record.failed(error), None, None
 
     items = alongside(_with_notes(records), flagged, partial(with_decoders, needed=wanted.__contains__))
-    before, earlier = None, None
+    sequence = Sequence()
     for record, moved, sketch in ordered_map(read, items, threads, heavy=lambda item: item[0][2]):
-        if is_usable(record):
-            if not moved and sketch is not None and earlier is not None and follows(before, record):
-                moved = motion.between(earlier, sketch, record.width, record.height)
-            before, earlier = record, sketch
-        yield record, moved
+        measured = sequence.step(record, sketch) if is_usable(record) else None
+        yield record, moved or measured
 
 
 def _with_notes(records: Iterable[Record]) -> Iterator[Noted]:
