@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +47,10 @@ class Visits:
         self.not_photographed: dict[str, Record] = {}
         """Once `match` has ended: by key, the latest picture of each place that today's visit lacks."""
 
-    def match(self, stream: Stream) -> Iterator[Place]:
+    def match(self, stream: Stream, *, must_share: bool = True) -> Iterator[Place]:
         """A place for each record. At the end, pictures with no counterpart are logged.
 
-        A visit that shares no picture with the stream is an error.
+        A visit that shares no picture with the stream is an error if it `must_share` one.
         """
         records, namers = self._namers(stream)
         indexes = [
@@ -70,7 +70,7 @@ class Visits:
                 alone.append(record.id)
             yield Place(keys[0] or record.id, record, past)
         for visit, index, seen, name in zip(self.streams, indexes, met, self.names, strict=True):
-            if not seen:
+            if must_share and not seen:
                 theirs = next((record.id for record in visit.records()), "nothing")
                 raise InputError(
                     f"{name}: shares no picture with SOURCE, which has {example or 'nothing'} where this has {theirs}; "
@@ -125,7 +125,8 @@ def _is_one_file(stream: Stream, records: list[Record]) -> bool:
 
 def _below_folder(records: list[Record]) -> Namer:
     """Names without the folder that all of them lie in, and without their suffix."""
-    folder = os.path.commonprefix([record.id.split("/")[:-1] for record in records])
+    levels = zip(*(record.id.split("/")[:-1] for record in records), strict=False)
+    folder = list(takewhile(lambda names: len(set(names)) == 1, levels))
     return lambda record: re.sub(r"\.\w+(?=$|#)", "", "/".join(record.id.split("/")[len(folder) :]))
 
 

@@ -1,0 +1,110 @@
+"""One bolt as one photo shows it."""
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from inspectcli.ops import outlines, surfaces
+from inspectcli.ops.outlines import RADIUS, SIDE
+
+HEXAGON = 0.2
+"""The clarity from which flats are believed."""
+BLURRED = 3.1
+"""The `softness` from which a bolt is not judged: about a tenth of its radius."""
+
+
+class Spot:
+    """The surroundings of a point of a grey photo.
+
+    `axes` is the 2 x 2 map from a patch's pixels to the photo's. Giving each visit's own makes their patches alike,
+    however the camera stood.
+    """
+
+    def __init__(self, photo: np.ndarray, point: np.ndarray, axes: np.ndarray) -> None:
+        self.photo, self.point, self.axes = photo, point, axes
+
+    def moved(self, offset: complex = 0j, scale: float = 1) -> Spot:
+        return Spot(self.photo, self.point + self.axes @ (offset.real, offset.imag), self.axes * scale)
+
+    def patch(self, side: int = SIDE) -> np.ndarray:
+        """A float32 square around the point. The photo's border is repeated beyond it."""
+        reach = np.abs(self.axes).sum(axis=1) * side / 2 + 2
+        size = np.array(self.photo.shape[::-1])
+        near = (self.point - reach).clip(0, size - 1).astype(int)
+        far = np.maximum((self.point + reach).clip(0, size).astype(int), near + 1)
+        window, scale = self.photo[near[1] : far[1], near[0] : far[0]].astype(np.float32), np.ones(2)
+        if (step := np.hypot(*self.axes).min()) > 1.3:
+            shrunk = np.maximum((far - near) * 1.1 / step, 1).astype(int)
+            window, scale = cv2.resize(window, shrunk.tolist(), interpolation=cv2.INTER_AREA), shrunk / (far - near)
+        axes = self.axes * scale[:, None]
+        matrix = np.column_stack([axes, (self.point - near) * scale - 0.5 - axes.sum(axis=1) * (side - 1) / 2])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(window, matrix, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+    def inside(self, side: int) -> np.ndarray:
+        """Which pixels of a patch lie on the photo."""
+        axis = np.arange(side) - (side - 1) / 2
+        x, y = (at + row[0] * axis + row[1] * axis[:, None] for at, row in zip(self.point, self.axes, strict=True))
+        return (x > 1) & (y > 1) & (x < self.photo.shape[1] - 1) & (y < self.photo.shape[0] - 1)
+
+    def box(self, radius: float = RADIUS) -> np.ndarray:
+        """The xyxy box, on the photo, of a circle on the patch."""
+        reach = np.hypot(*self.axes.T) * radius
+        return np.concatenate([self.point - reach, self.point + reach])
+
+    def shows(self, radius: float) -> bool:
+        box = self.box(radius)
+        return bool(box[:2].min() >= 0 and (box[2:] <= self.photo.shape[::-1]).all())
+
+
+class Sighting:
+    """What is at a spot that is centred on a bolt, or on its place."""
+
+    def __init__(self, spot: Spot) -> None:
+        self.spot, self.patch = spot, spot.patch()
+        self.flats = outlines.find_flats(self.patch)
+        if not self.is_hexagon or abs(self.flats.offset) > 6:  # The box may be too far off for the flats to show.
+            moved = spot.moved(self.flats.offset if self.is_hexagon else self.rim.offset)
+            flats = outlines.find_flats(patch := moved.patch())
+            if flats.clarity > self.flats.clarity or not self.is_hexagon:
+                self.spot, self.patch, self.flats = moved, patch, flats
+                vars(self).pop("rim", None)
+        self.middle = self.flats.offset if self.is_hexagon else 0j
+
+    @property
+    def is_hexagon(self) -> bool:
+        return self.flats.clarity > HEXAGON
+
+    @cached_property
+    def rim(self) -> outlines.Rim:
+        return outlines.find_rim(self.patch, 0.68 * RADIUS, 1.15 * RADIUS)
+
+    @cached_property
+    def is_blurred(self) -> bool:
+        return outlines.softness(self.patch, self.middle) > BLURRED
+
+    @cached_property
+    def marks(self) -> np.ndarray:
+        return surfaces.marks(self.patch, self.middle)
+
+    @cached_property
+    def top(self) -> int:
+        """The radius of the largest circle on the bolt's top."""
+        if not self.is_hexagon:
+            return round(self.rim.radius) + 1
+        is_socket = self.flats.apothem < 0.65 * RADIUS and self.flats.apothem < 0.65 * self.rim.radius
+        return round(self.rim.radius if is_socket else self.flats.apothem)
+
+    @cached_property
+    def search(self) -> surfaces.Search:
+        """In the whole top, and in its outer band, which is all that turns of a nut on a stud."""
+        away = surfaces.distances(2 * self.top + 1)
+        zones = np.array([away < self.top - 2, (away < self.top - 1) & (away > 0.66 * self.top)])
+        return surfaces.Search(self.marks, self.middle, zones, 6)
+
+    @cached_property
+    def band(self) -> np.ndarray:
+        """A mask of the outline and what lies just within it."""
+        away = surfaces.distances(2 * self.top + 9)
+        return (away < self.top + 2) & (away > 0.62 * self.top)
