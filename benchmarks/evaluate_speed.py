@@ -1,10 +1,13 @@
-"""Whole-process `evaluate` beside pycocotools, on synthetic boxes: 100 findings and about 7 objects a picture."""
+"""Whole-process `evaluate` beside what it replaces: `evaluate_speed.py [ROUNDS] [boxes] [masks] [pictures]`.
+
+The boxes are synthetic, with 100 findings and about 7 objects a picture.
+"""
 
 import json
 import sys
 
 import numpy as np
-from common import INSPECT, WORK, peer, race, timed
+from common import DATA, INSPECT, WORK, peer, race, repeated, timed
 
 
 def make(pictures: int, classes: int) -> None:
@@ -35,20 +38,67 @@ import inspectcli as i
 truth = i.read("truth.json", need_pictures=False).collect()
 found = i.read("results.json", truth=truth)
 """
-for pictures, classes in ((5000, 6), (5000, 80), (100, 6)):
-    make(pictures, classes)
-    timed([sys.executable, "-c", API + "i.write(found, 'results.jsonl')"])
-    print(f"{pictures} pictures, {100 * pictures} findings, {classes} classes")
+
+
+def boxes() -> None:
+    for pictures, classes in ((5000, 6), (5000, 80), (100, 6)):
+        make(pictures, classes)
+        timed([sys.executable, "-c", API + "i.write(found, 'results.jsonl')"])
+        print(f"{pictures} pictures, {100 * pictures} findings, {classes} classes")
+        runs = race(
+            {
+                "inspect evaluate": [INSPECT, "evaluate", "results.json", "--truth", "truth.json", "--json"],
+                "  from a pipe": f"cat results.jsonl | {INSPECT} evaluate --truth truth.json --json",
+                "  from Python": [sys.executable, "-c", API + "i.evaluate(found, truth)"],
+                "  with every extra": f"{INSPECT} evaluate results.json --truth truth.json {EXTRAS}",
+                "pycocotools": peer("cocoeval.py", "truth.json", "results.json"),
+            },
+            ROUNDS,
+        )
+        ours, theirs = json.loads(runs["inspect evaluate"].output), runs["pycocotools"].output.split()[-2:]
+        gaps = abs(ours["ap"] - float(theirs[0])), abs(ours["ap50"] - float(theirs[1]))
+        print("  AP differs by {:.1e}, AP50 by {:.1e}".format(*gaps))
+
+
+def masks() -> None:
+    """The two renderings of car-parts' labels, polygons and PNG files, against each other."""
+    folder = DATA / "car-parts/train"
+    timed([INSPECT, "convert", folder, "polygons", "--to", "masks"])
+    timed([INSPECT, "convert", folder, "polygons.jsonl"])
+    print("masks, car-parts train")
     runs = race(
         {
-            "inspect evaluate": [INSPECT, "evaluate", "results.json", "--truth", "truth.json", "--json"],
-            "  from a pipe": f"cat results.jsonl | {INSPECT} evaluate --truth truth.json --json",
-            "  from Python": [sys.executable, "-c", API + "i.evaluate(found, truth)"],
-            "pycocotools": peer("cocoeval.py", "truth.json", "results.json"),
+            "inspect evaluate": f"{INSPECT} evaluate polygons --truth {folder} --from masks --json",
+            "  from a pipe": f"cat polygons.jsonl | {INSPECT} evaluate --truth {folder} --from masks --json",
+            "Pillow and numpy, mIoU alone": peer("score_folders.py", "miou", "polygons/masks", folder / "masks"),
         },
-        int(sys.argv[1]) if sys.argv[1:] else 3,
+        ROUNDS,
     )
-    ours, theirs = json.loads(runs["inspect evaluate"].output), runs["pycocotools"].output.split()[-2:]
-    print(
-        f"  AP differs by {abs(ours['ap'] - float(theirs[0])):.1e}, AP50 by {abs(ours['ap50'] - float(theirs[1])):.1e}"
-    )
+    print("  mIoU:", json.loads(runs["inspect evaluate"].output)["miou"], float([*runs.values()][-1].output))
+
+
+def pictures() -> None:
+    for name, count, found, truth in (
+        ("levin", 24, *(sorted((DATA / "levin" / side).iterdir()) for side in ("blurred", "sharp"))),
+        ("gopro", 20, *(sorted((DATA / "real-blur" / side).iterdir()) for side in ("blurred", "sharp"))),
+    ):
+        found, truth = repeated(f"{name}-blurred", found, count), repeated(f"{name}-sharp", truth, count)
+        print(f"{count} pictures of {name}")
+        api = f"import inspectcli as i; i.evaluate(i.read('{found}'), i.read('{truth}'))"
+        runs = race(
+            {
+                "inspect evaluate": f"{INSPECT} evaluate {found} --truth {truth} --json",
+                "  from Python": [sys.executable, "-c", api],
+                "scikit-image": peer("score_folders.py", "quality", found, truth),
+            },
+            ROUNDS,
+        )
+        ours, theirs = json.loads(runs["inspect evaluate"].output), [*map(float, runs["scikit-image"].output.split())]
+        print(f"  PSNR differs by {abs(ours['psnr'] - theirs[0]):.1e}, SSIM by {abs(ours['ssim'] - theirs[1]):.1e}")
+
+
+EXTRAS = "--recall 0.9 --intervals --plots plots --junit junit.xml --mistakes mistakes.csv --min-score 0.5"
+ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 3
+if __name__ == "__main__":
+    for part in sys.argv[2:] or ("boxes", "masks", "pictures"):
+        {"boxes": boxes, "masks": masks, "pictures": pictures}[part]()

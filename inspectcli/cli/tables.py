@@ -38,7 +38,7 @@ def print_figures(figures: Mapping[str, Any]) -> None:
     classes = figures.get("classes") or {}
     columns = [key for key in COLUMNS if any(key in own for own in classes.values())]
     # For bolts, the overall precision and recall are those of `loose`.
-    overall = [] if figures.get("task") == "pair" else [("all", figures)]
+    overall = [] if figures.get("task") == "pair" else [("all", {**figures, "iou": figures.get("miou")})]
     if columns:
         _print_rows("class", [*classes.items(), *overall], columns)
         print()

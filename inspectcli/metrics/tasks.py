@@ -44,7 +44,7 @@ def task_of_records(found: Sequence[Record], truth: Sequence[Record]) -> Task:
 
 
 def _has_masks(records: Sequence[Record]) -> bool:
-    return any(any(record.findings.masks[~record.findings.crowd]) for record in records)
+    return any(any(own.masks) and any(own.masks[~own.crowd]) for own in (record.findings for record in records))
 
 
 def _has_turns(records: Sequence[Record]) -> bool:
