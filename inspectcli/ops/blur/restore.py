@@ -1,0 +1,111 @@
+"""Undoing a known blur without ringing.
+
+Gradients are shrunk by the energy round them, which flattens ripples and noise and leaves wires and edges alone.
+Where the result, blurred again, does not give back the picture, the kernel does not hold: at a glint, a burnt-in time
+stamp or a still background. There the picture stays as it was.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise, product
+
+import cv2
+import numpy as np
+
+from inspectcli.core.pixels import Levels, without_alpha
+from inspectcli.core.pool import ordered_map
+from inspectcli.ops.blur.grid import Grid, gradients
+from inspectcli.ops.blur.patches import CLIPPED, best_patches
+
+WEIGHTS = (0.005, 0.011, 0.023, 0.048, 0.1)
+"""How hard each round pulls towards the shrunk gradients, for noise of one grey level."""
+COLOUR_WEIGHTS = (0.03, 0.1)
+SHRINKAGE, CURVATURE = 1.5, 0.002
+FITS, MISFITS = 2.2, 3.5
+"""Between these local misfits, in sigmas of the noise, the result fades into the input."""
+TILE = 768
+TO_OPPONENTS = np.array([[0.299, 0.587, 0.114], [0.5, 0, -0.5], [-0.25, 0.5, -0.25]], np.float32)
+FROM_OPPONENTS = np.linalg.inv(TO_OPPONENTS)
+
+
+def noise_under(grey: np.ndarray, kernel: np.ndarray, floor: float) -> float:
+    """All that a kernel cannot explain in a picture, as a sigma: noise, JPEG's errors and the kernel's own."""
+    patches = best_patches(grey, max(96, 3 * len(kernel)), 4, unclipped=True)
+    misfit = _deconvolved(patches, kernel, 2.5, WEIGHTS[::2])[1]
+    return max(0.6, floor, 0.9 * float(np.median(misfit.std(axis=(1, 2)))))
+
+
+def restore(
+    pixels: np.ndarray, scale: Levels, kernel: np.ndarray, noise: float, threads: int = 1
+) -> tuple[np.ndarray, float]:
+    """The deblurred picture at its own depth, and the share of its detail that was restored and not left as it was."""
+    result = pixels.copy()
+    source, target = without_alpha(pixels), without_alpha(result)
+    black, unit = scale[0], (scale[1] - scale[0]) / 255
+
+    def work(place: tuple[tuple[slice, slice], ...]) -> tuple[float, float]:
+        outer, inner = zip(*place, strict=True)
+        shades = (source[outer].astype(np.float32) - black) / unit
+        if measured := pixels.dtype.kind == "f":
+            shades = np.nan_to_num(shades, posinf=255, neginf=0)
+        sharp, trust, detail = (each[inner] for each in _tile(shades, kernel, noise))
+        sharp = sharp.clip(0, 255) * unit + black
+        kept = source[outer][inner]
+        target[outer][inner] = np.where(np.isfinite(kept), sharp, kept) if measured else sharp.round()
+        return float((trust * detail).sum()), float(detail.sum())
+
+    places = product(*(_spans(length, 2 * len(kernel) + 8) for length in pixels.shape[:2]))
+    restored, whole = np.sum(list(ordered_map(work, places, threads, ahead=threads)), axis=0)
+    return result, float(restored / whole) if whole else 1.0
+
+
+def _spans(length: int, margin: int) -> Iterator[tuple[slice, slice]]:
+    """Along one axis: each tile, and the part of it that is kept."""
+    cuts = np.linspace(0, length, math.ceil(length / max(TILE, 4 * margin)) + 1).astype(int).tolist()
+    for start, end in pairwise(cuts):
+        first = max(0, start - margin)
+        yield slice(first, end + margin), slice(start - first, end - first)
+
+
+def _tile(shades: np.ndarray, kernel: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The result, how far it is trusted at each pixel, and how much detail there is."""
+    colour = shades.ndim == 3
+    planes = np.array(cv2.split(cv2.transform(shades, TO_OPPONENTS))) if colour else shades[None]
+    sharp, misfit = _deconvolved(planes[:1], kernel, noise, WEIGHTS)
+    trust = _trust(misfit[0], kernel, noise)
+    change = (sharp[0] - planes[0]) * trust
+    if colour:  # The eye and JPEG both keep little fine colour, so it gets fewer rounds.
+        hues = (_deconvolved(planes[1:], kernel, noise, COLOUR_WEIGHTS)[0] - planes[1:]) * trust
+        change = cv2.transform(cv2.merge([change, *hues]), FROM_OPPONENTS)
+    detail = np.maximum(abs(planes[0] - cv2.blur(planes[0], (9, 9))) - 2 * noise, 0)
+    return shades + change, trust, detail
+
+
+def _deconvolved(
+    planes: np.ndarray, kernel: np.ndarray, noise: float, weights: tuple[float, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sharp (N, H, W) planes and their misfit, by half-quadratic splitting."""
+    grid, clipped = Grid(planes, kernel), planes >= CLIPPED
+    sharp = None
+    for weight in weights:
+        slopes = None if sharp is None else _shrunk(*gradients(sharp), SHRINKAGE / weight)
+        sharp = grid.solve(weight * noise**2, slopes, CURVATURE * noise**2)
+        misfit = grid.predict(clipped if clipped.any() else None)
+    assert sharp is not None
+    return sharp[grid.inside], misfit
+
+
+def _shrunk(across: np.ndarray, down: np.ndarray, half: float) -> tuple[np.ndarray, np.ndarray]:
+    energy = across * across + down * down
+    energy = cv2.GaussianBlur(energy.reshape(-1, energy.shape[2]), (5, 5), 0.8).reshape(energy.shape)
+    energy /= energy + half
+    across *= energy
+    down *= energy
+    return across, down
+
+
+def _trust(misfit: np.ndarray, kernel: np.ndarray, noise: float) -> np.ndarray:
+    window = max(9, len(kernel) // 2 | 1)
+    local = np.sqrt(abs(cv2.blur(misfit * misfit, (window, window))))
+    trust = ((MISFITS - local / noise) / (MISFITS - FITS)).clip(0, 1)
+    return cv2.blur(cv2.erode(trust, np.ones((len(kernel),) * 2, np.uint8)), (window, window))
