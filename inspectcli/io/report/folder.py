@@ -1,0 +1,40 @@
+"""A report's folder, which replaces only another report."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from inspectcli.core.errors import InputError
+from inspectcli.io import listing
+from inspectcli.io.report import html, tables
+from inspectcli.io.report.contents import Report
+from inspectcli.io.staging import ANNOTATIONS, Staging
+
+PAGE = "index.html"
+PICTURES = f"{ANNOTATIONS}.pictures"
+"""So named, it is passed over when a folder with a report in it is read as a SOURCE."""
+FILE_SUFFIXES = (".html", ".csv", ".geojson", ".json", ".jsonl", ".pdf")
+
+
+def check(folder: Path, given: object, inputs: Iterable[Path]) -> None:
+    """Refuse a folder before any time is spent on it."""
+    if str(given) == "-" or (not folder.is_dir() and (folder.exists() or folder.suffix.lower() in FILE_SUFFIXES)):
+        raise InputError(f"{given}: a report is several files; name a folder for them")
+    if folder.is_dir() and not html.is_report(folder / PAGE):
+        if taken := [name for name in (PAGE, ANNOTATIONS) if (folder / name).exists()]:
+            raise InputError(f"{folder / taken[0]}: is not from a report, so it is not replaced; name another folder")
+        if any(map(folder.is_relative_to, inputs)) and listing.files_in(folder):
+            raise InputError(f"{folder}: is part of the SOURCE, so its files count as inputs; write to a new folder")
+
+
+def finish(staging: Staging, report: Report, annotations: bytes, *, decimal_comma: bool) -> None:
+    """Add the list and the page to the staged pictures, and put it all in place."""
+    staging.write(staging.claim("findings.csv"), tables.spreadsheet(report, decimal_comma=decimal_comma))
+    staging.write(staging.claim("findings.geojson"), tables.map_layer(report))
+    staging.write(staging.claim(PAGE), html.page(report, annotations, staging.folder))
+    staging.commit()
+    # The pictures of the report that was here before must not go to this one's client.
+    for picture in (staging.folder / PICTURES).glob("*.jpg"):
+        stale = f"{PICTURES}/{picture.name}" not in staging.names and str(picture) not in staging.sources
+        if stale and re.fullmatch(r"[0-9a-f]{20}", picture.stem):
+            picture.unlink()
