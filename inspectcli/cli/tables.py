@@ -47,7 +47,7 @@ def print_figures(figures: Mapping[str, Any]) -> None:
         for key, value in figures.items()
         if not (overall and key in columns) and not isinstance(value, bool) and isinstance(value, int | float | None)
     }
-    each = [rest.pop(f"{key}_per_picture", None) for key in ("misses", "false_alarms")]
+    each: list[Any] = [rest.pop(f"{key}_per_picture", None) for key in ("misses", "false_alarms")]
     print_table((key.replace("_", " "), value) for key, value in rest.items())
     if None not in each:
         print("per picture, {:.2f} misses and {:.2f} false alarms".format(*each))

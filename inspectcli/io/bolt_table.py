@@ -78,8 +78,8 @@ def records(rows: Sequence[Row], found: Sequence[Record]) -> list[Record]:
     """
     named = defaultdict(list)
     for record in found:
-        for key in set(_endings(str(record.path or record.id))):
-            named[key].append(record)
+        for ending in set(_endings(str(record.path or record.id))):
+            named[ending].append(record)
     bolts: defaultdict[Record | str, list[tuple[Row, bool]]] = defaultdict(list)
     for row in rows:
         crops = [f"{row.picture}{joint}{row.bolt}" for joint in ("", "_", "-", "/")] if row.bolt else []

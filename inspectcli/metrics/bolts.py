@@ -39,7 +39,7 @@ def score_bolts(truth: Sequence[Record], found: Sequence[Findings], max_turn: fl
     tallies = np.array([_tally(own) for own in pictures])
     by_status = class_figures([each.true or "" for each in bolts], [each.given for each in bolts], STATUSES)
     errors = np.array([each.error for each in bolts if each.error is not None])
-    figures = _figures(tallies.sum(axis=0)) | {
+    figures: dict[str, Any] = _figures(tallies.sum(axis=0)) | {
         "worst_angle_error": float(_wrapped(errors, 360).max()) if len(errors) else None,
         "angle_error_60": share(_wrapped(errors, 60).sum(), len(errors)),
         "pictures": len(truth),

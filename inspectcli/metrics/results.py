@@ -56,7 +56,7 @@ def from_tallies(tallies: np.ndarray, figures: Callable[[np.ndarray], Mapping[st
 def intervals(resample: Resample, pictures: int, keys: Sequence[str]) -> dict[str, dict[str, float | None]]:
     """A 95% percentile interval for each figure. Whole pictures are drawn, since errors on one go together."""
     rng, step = np.random.default_rng(0), max(1, DRAWS_AT_ONCE // max(1, pictures))
-    values = defaultdict(list)
+    values: defaultdict[str, list[float]] = defaultdict(list)
     for start in range(0, RESAMPLES if pictures > 1 else 0, step):
         drawn = resample(rng.multinomial(pictures, np.full(pictures, 1 / pictures), min(step, RESAMPLES - start)))
         for key in keys:

@@ -62,8 +62,8 @@ class Follower:
         partners = self._match(found, labels, weak) if self.trails and len(found) else {}
         own = []
         for index, box in enumerate(found):
-            if trail := partners.get(index):
-                self._measure_speed(trail, box)
+            if index in partners:
+                self._measure_speed(trail := partners[index], box)
             else:
                 self.trails.append(trail := Trail(box, box, box, True))
             trail.box = trail.dragged = trail.seen = box
@@ -77,7 +77,7 @@ class Follower:
 
     def _move(self, trail: Trail, motion: Motion | None) -> None:
         left, top, right, bottom = trail.box.tolist()
-        shift = motion and motion.at((left + right) / 2 / self.width, (top + bottom) / 2 / self.height)
+        shift = motion.at((left + right) / 2 / self.width, (top + bottom) / 2 / self.height) if motion else None
         speed, doubt = self._speed_of(trail), TRAVEL_DOUBT
         if shift is None:
             # Between photos that may be unrelated, a guess could make one defect of two.

@@ -77,7 +77,7 @@ def evaluate(
     if failures is None:
         noted.raise_any()
 
-    figures = {"task": task} | result.figures | {"failed": len(noted.errors), "unchecked": unchecked}
+    figures: dict[str, Any] = {"task": task} | result.figures | {"failed": len(noted.errors), "unchecked": unchecked}
     figures = dict(sorted(figures.items(), key=lambda item: isinstance(item[1], dict)))
     if intervals:
         figures["intervals"] = results.intervals(result.resample, figures["pictures"], HEADLINES[task])
