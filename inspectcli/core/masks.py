@@ -57,6 +57,14 @@ def union(parts: Sequence[Rle]) -> Rle:
     return _text(coco.merge([dict(part) for part in parts]))
 
 
+def overlaps(first: Sequence[Rle], second: Sequence[Rle]) -> np.ndarray:
+    """The (N, M) pixels that masks share."""
+    if not first or not second:
+        return np.zeros((len(first), len(second)))
+    ious = np.asarray(coco.iou([dict(rle) for rle in first], [dict(rle) for rle in second], [False] * len(second)))
+    return (ious / (1 + ious) * np.add.outer(list(map(area, first)), list(map(area, second)))).round()
+
+
 def from_box(xyxy: Sequence[float], width: int, height: int) -> Rle:
     left, top, right, bottom = boxes.clip(np.array([xyxy], float), width, height)[0]
     return _text(coco.fr_poly([left, top, right, top, right, bottom, left, bottom], height, width))
@@ -66,27 +74,56 @@ def paste(inside: np.ndarray, left: int, top: int, width: int, height: int) -> R
     """The mask of a `width` x `height` picture that is `inside` from (left, top) on. The cost follows the patch."""
     inside = inside[max(0, -top) : max(0, height - top), max(0, -left) : max(0, width - left)]
     columns, rows = np.nonzero(np.diff(inside.T != 0, prepend=False, append=False))
-    edges, times = np.unique((columns + max(0, left)) * height + rows + max(0, top), return_counts=True)
-    edges = edges[(times == 1) & (edges < width * height)]  # A run may go on from the foot of a column to the next.
-    return from_runs(np.diff(edges, prepend=0, append=width * height).tolist(), width, height)
+    return from_edges((columns + max(0, left)) * height + rows + max(0, top), width, height)
 
 
 def region(rle: Rle, window: Window) -> np.ndarray:
     """An xyxy part of a mask as booleans, without decoding the rest. Outside the picture it is empty."""
     left, top, right, bottom = window
+    width, height = max(0, right - left), max(0, bottom - top)
+    if not width * height:
+        return np.zeros((height, width), bool)
+    columns, rows = spans(rle)
+    shown = (columns >= left) & (columns < right)
+    edges = ((columns[shown, None] - left) * height + (rows[shown] - top).clip(0, height)).ravel()
+    inside = (np.arange(len(edges) + 1) % 2).astype(np.uint8).repeat(np.diff(edges, prepend=0, append=width * height))
+    return cv2.transpose(inside.reshape(width, height)).view(bool)
+
+
+def spans(rle: Rle) -> tuple[np.ndarray, np.ndarray]:
+    """The unbroken stretches of a mask down its columns, in order: (N,) columns, and (N, 2) top and bottom edges."""
     height = rle["size"][0]
-    rows = np.arange(top, bottom)
-    edges = np.cumsum(_runs(rle["counts"]))
-    places = np.arange(left, right)[:, None] * height + rows
-    inside = (np.searchsorted(edges, places, side="right") % 2 == 1) & (places < edges[-1])
-    return np.ascontiguousarray((inside & (rows >= 0) & (rows < height)).T)
+    edges = _runs(rle["counts"]).cumsum()
+    edges = edges[: len(edges) // 2 * 2].reshape(-1, 2)
+    edges = edges[edges[:, 0] < edges[:, 1]]
+    columns = edges[:, 0] // height
+    rows = edges - columns[:, None] * height
+    if (rows[:, 1] <= height).all():
+        return columns, rows
+    owners, steps = expand((rows[:, 1] + height - 1) // height)  # A run may go on into the next columns.
+    return columns[owners] + steps, (rows[owners] - steps[:, None] * height).clip(0, height)
+
+
+def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each index as many times as its count, and beside it 0, 1, 2 and so on."""
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
+
+
+def from_edges(edges: np.ndarray, width: int, height: int) -> Rle:
+    """The mask that starts and stops at these places, counted down the columns and in order."""
+    bounds = np.concatenate([[0], edges, [width * height]])
+    runs = bounds[1:] - bounds[:-1]
+    if not runs[1:-1].all():  # A run goes on from the foot of a column to the next.
+        places, times = np.unique(edges, return_counts=True)
+        return from_edges(places[times % 2 == 1], width, height)
+    counts = (runs if runs[-1] else runs[:-1]).tolist()
+    return _text(coco.frPyObjects({"size": [height, width], "counts": counts}, height, width))
 
 
 def patch(rle: Rle) -> tuple[np.ndarray, int, int]:
     """A mask within its own box, and that box's left and top."""
     left, top, right, bottom = box(rle).astype(int).tolist()
-    if 8 * (right - left) * (bottom - top) > rle["size"][0] * rle["size"][1]:
-        return np.ascontiguousarray(decode(rle)[top:bottom, left:right], bool), left, top
     return region(rle, (left, top, right, bottom)), left, top
 
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from inspectcli.core import masks
+from inspectcli.core import masks, regions
 from inspectcli.core.errors import InputError, some
 from inspectcli.core.masks import IGNORE, IGNORE_NAME
 from inspectcli.core.palette import class_colour
@@ -18,7 +18,6 @@ from inspectcli.core.pool import ordered_map
 from inspectcli.core.records import Record, column
 from inspectcli.core.stream import Stream
 from inspectcli.io import pictures
-from inspectcli.io.labels import shapes
 from inspectcli.io.labels.shapes import Shape
 from inspectcli.io.labels.tree import Tree, class_list
 
@@ -101,14 +100,12 @@ def _values(numbers: np.ndarray) -> list[int]:
 
 
 def _regions(numbers: np.ndarray) -> list[Shape]:
-    found = []
+    found, columns = [], cv2.transpose(numbers)
     for value in _values(numbers):
-        count, regions, stats, _ = cv2.connectedComponentsWithStats((numbers == value).view(np.uint8))
-        for region, (left, top, width, height, _) in zip(range(1, count), stats[1:].tolist(), strict=True):
-            inside = regions[top : top + height, left : left + width] == region
-            found.append(
-                replace(shapes.patch(inside, left, top, (numbers.shape[1], numbers.shape[0])), label=str(value))
-            )
+        parts = regions.connected(columns == value, 0, 0)
+        outlines = parts.masks(range(len(parts.boxes)), *columns.shape)
+        own = [Shape(box, mask, str(value)) for box, mask in zip(parts.boxes.tolist(), outlines, strict=True)]
+        found += sorted(own, key=lambda shape: shape.box[1])
     return found
 
 
