@@ -1,0 +1,97 @@
+"""The settings of a segmenter's training, worked out from the labelled regions and the budget."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from inspectcli.core import masks
+from inspectcli.core.records import Record
+from inspectcli.io.model_file import Manifest
+from inspectcli.nets import widened
+from inspectcli.ops.topology import Shape
+from inspectcli.runtime.dense import STRIDE
+from inspectcli.runtime.segmenter import Tiling
+from inspectcli.training.data import Dataset
+from inspectcli.training.settings import Plan, Settings
+
+THICKNESS = 7
+"""The pixels across that the thinnest class keeps when pictures are shrunk."""
+SMALLEST_SIZE = 256
+PIXELS_PER_MINUTE = 7e8
+"""About what two cores train on. A fixed figure, so that a plan does not depend on the machine's mood."""
+SURVEYED = 400
+PAPER_WINDOW = 512
+
+
+class MaskPlan(Plan, kw_only=True):
+    tiling: Tiling
+    mirror: tuple[bool, bool]
+    """Whether samples may be mirrored left to right, and top to bottom. With both, they are also turned freely."""
+
+
+def plan_for(data: Dataset, settings: Settings, earlier: Manifest | None) -> MaskPlan:
+    """Shrink pictures as far as the thinnest class bears, and see them through windows that the broad regions fit."""
+    sides = [max(record.width, record.height) for record in data.train]
+    surveys = [survey for name in data.classes if len(survey := _survey(data.train, name))]
+    # Larger regions count for more, or the specks that overlapping outlines leave would set the scale.
+    thinnest = min(np.quantile(own[:, 0], 0.25, weights=own[:, 1], method="inverted_cdf") for own in surveys)
+    broadest = max(np.quantile(own[:, 1], 0.9) for own in surveys)
+    wanted = max(SMALLEST_SIZE, STRIDE * math.ceil(THICKNESS / thinnest / STRIDE))
+    size = settings.size or (max(sides) if wanted > 0.75 * max(sides) or settings.preset else wanted)
+    seen = min(size, int(np.median(sides))) if size <= max(sides) else size
+    cell = earlier.architecture["cell"] if earlier else 1 if thinnest * seen < 5 else 2 if thinnest * seen < 14 else 4
+    minutes = settings.minutes or math.inf
+    window = int(np.clip(round(3 * broadest * seen / STRIDE) * STRIDE, 128, 320 if 30 <= minutes < math.inf else 256))
+    window = PAPER_WINDOW if settings.preset else window
+    window = max(2 * STRIDE, min(window, STRIDE * math.ceil(seen / STRIDE)))
+    samples = min(minutes * PIXELS_PER_MINUTE / window**2, (settings.epochs or math.inf) * len(data.train))
+    plain = settings.arch == "plain-segmenter"
+    return MaskPlan(
+        architecture=(_plain(settings, window) if plain else _deeplab(settings)) | {"cell": cell},
+        size=size,
+        window=window,
+        batch=16 if plain and samples > 24_000 else 8,
+        tiling=Tiling(1024 if plain else 768, min(128, window // STRIDE * 16), cell, (min(sides), max(sides))),
+        mirror=(_symmetric(surveys, 2), _symmetric(surveys, 3)),
+    )
+
+
+def _plain(settings: Settings, window: int) -> dict[str, Any]:
+    levels = 3 if window <= 160 else 4
+    widths = [widened(width, settings.width) for width in (32, 64, 96, 160)[:levels]]
+    if settings.backbone:
+        return {"name": settings.arch, "decoder": widths[:-1], "backbone": settings.backbone}
+    depths = [1, 1, 2] if levels == 3 else [0, 1, 2, 3]
+    stem = widened(16, settings.width)
+    return {"name": settings.arch, "decoder": widths[:-1], "stem": stem, "widths": widths, "depths": depths}
+
+
+def _deeplab(settings: Settings) -> dict[str, Any]:
+    backbone, width = settings.backbone or "xception65", widened(256, settings.width)
+    return {"name": settings.arch, "backbone": backbone, "rates": [5, 9, 17], "width": width}
+
+
+def _survey(records: Sequence[Record], name: str) -> np.ndarray:
+    """A row for some regions of a class: thickness and the root of the area, as shares of the picture's longer side,
+    then the centre's x and y as shares of its width and height."""
+    owned = [
+        (record, index)
+        for record in records
+        for index in np.flatnonzero((record.findings.labels == name) & ~record.findings.crowd)
+    ]
+    rows = []
+    for record, index in owned[:: 1 + len(owned) // SURVEYED]:
+        shape = Shape(record.findings.masks[index], record.findings.boxes[index])
+        left, top, right, bottom = shape.box
+        area = masks.area(shape.mask) if shape.mask else (right - left) * (bottom - top)
+        lengths = np.array([2 * area / len(shape.outline[0]), math.sqrt(area)]) / max(record.width, record.height)
+        rows.append([*lengths, (left + right) / 2 / record.width, (top + bottom) / 2 / record.height])
+    return np.array(rows)
+
+
+def _symmetric(surveys: list[np.ndarray], column: int) -> bool:
+    """False if some class keeps to one side of another, as wheels lie below windows: mirroring would unteach that."""
+    places = [own[:, column] for own in surveys if len(own) >= 10]
+    return all(abs(a.mean() - b.mean()) <= math.sqrt(a.var() + b.var()) for a in places for b in places)
