@@ -37,22 +37,23 @@ def proposals(first: np.ndarray, second: np.ndarray, count: int = 3) -> Iterator
     if not len(first) or not len(second):
         return
     ours, theirs = (centres(boxes) @ (1, 1j) for boxes in (first, second))
-    scale = np.median(radii(second)) / max(np.median(radii(first)), 1e-6)
+    width = 2 * radii(second).mean()
+    scale = width / 2 / radii(first).mean()
     factors, shifts = _trials(ours, theirs, scale)
     laid = factors[:, None] * ours[:40] + shifts[:, None]
     misses = np.array([np.abs(column[:, None] - theirs).min(axis=1) for column in laid.T]).T
-    merit = (1 - misses / (2 * np.median(radii(second)) + 1e-6)).clip(0).sum(axis=1)
+    merit = (1 - misses / width).clip(0).sum(axis=1)
     for _ in range(count):
         if merit[best := merit.argmax()] <= 0:
             return
-        merit[np.abs(laid - laid[best]).mean(axis=1) < 2 * np.median(radii(second))] = 0
+        merit[np.abs(laid - laid[best]).mean(axis=1) < width] = 0
         factor, shift = factors[best], shifts[best]
         matrix = np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1]])
         moved, size = factor * ours + shift, radii(first) * abs(factor)
         boxes = np.stack([moved.real - size, moved.imag - size, moved.real + size, moved.imag + size], axis=1)
         pairs = np.array(match_boxes(boxes, second, 2), int).reshape(-1, 2)
         points = centres(first)[pairs[:, 0]]
-        if len(pairs) >= 6 and np.linalg.eigvalsh(np.cov(points.T))[0] > (2 * np.median(size)) ** 2:
+        if len(pairs) >= 6 and np.linalg.eigvalsh(np.cov(points.T))[0] > (width / scale) ** 2:
             fitted = cv2.findHomography(points, centres(second)[pairs[:, 1]])[0]
             if fitted is not None:
                 yield fitted
@@ -61,7 +62,7 @@ def proposals(first: np.ndarray, second: np.ndarray, count: int = 3) -> Iterator
 
 def _trials(ours: np.ndarray, theirs: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     """As complex factors and shifts, the similarities that lay one or two of our points on theirs."""
-    picked = ours[np.linspace(0, len(ours) - 1, min(len(ours), 5)).astype(int)]
+    picked = ours[np.linspace(0, len(ours) - 1, min(len(ours), 3)).astype(int)]
     factors, shifts = [np.full(len(picked) * len(theirs), scale + 0j)], [(theirs - scale * picked[:, None]).ravel()]
     for start in picked:
         span = ours[np.abs(ours - start).argmax()] - start

@@ -133,7 +133,7 @@ def find_flats(patch: np.ndarray) -> Flats:
     by_size = scores.max(axis=0)
     # A washer or a stud fits as well at any angle, so a hexagon is worth what it scores above the angles between.
     between = by_size[:, (np.arange(SIXTH)[:, None] + SIXTH // 2 + (-1, 0, 1)) % SIXTH].mean(axis=2)
-    merit = by_size - 0.9 * between
+    merit = by_size - 0.9 * between - (0.012 * (20 - APOTHEMS).clip(0))[:, None]  # Short edges are often chance.
     size, start = divmod(int(merit.argmax()), SIXTH)
     apothem = APOTHEMS[size] + 1.5 * vertex(*merit[:, start].take([size - 1, size, size + 1], mode="clip").tolist())
     near = scores[:, max(0, size - 1) : size + 2].take([start - 1, start, start + 1], axis=2, mode="wrap")

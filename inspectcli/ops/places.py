@@ -12,7 +12,7 @@ from inspectcli.ops.constellations import centres, match_boxes, radii
 from inspectcli.ops.outlines import RADIUS
 from inspectcli.ops.registration import Scene, project, register
 from inspectcli.ops.sightings import Sighting, Spot
-from inspectcli.ops.turns import CLEAR, Turn, measure
+from inspectcli.ops.turns import CLEAR, FAINT, Turn, measure
 from inspectcli.ops.verdicts import Verdict, judge
 
 
@@ -79,10 +79,9 @@ def compare_crops(today: np.ndarray, past: Sequence[np.ndarray | None], limit: f
     bolt = Bolt(np.array([0.0, 0, *today.shape[::-1]]), 0, [None if crop is None else 0 for crop in past], now)
     guessed = []
     for crop in past:
-        earlier = None if crop is None else surroundings.close_up(crop)
-        spot = earlier and surroundings.aligned(earlier, now)
-        bolt.before.append(Sighting(spot) if spot else earlier)
-        guessed.append(not spot)
+        earlier, shown = (None, False) if crop is None else surroundings.aligned(surroundings.close_up(crop), now)
+        bolt.before.append(earlier)
+        guessed.append(not shown)
     if first := next(filter(None, bolt.before), None):
         # An empty place has no bolt to be centred on, so it is taken to be framed as the bolt was.
         scale = np.divide(today.shape, first.spot.photo.shape)[::-1]
@@ -141,7 +140,8 @@ def _decide(bolt: Bolt, here: Spot, places: Sequence[Spot | None], limit: float)
         return
     known = [visit for visit in seen if bolt.found_before[visit] is not None]
     sharp = [visit for visit in known if (earlier := bolt.before[visit]) and not earlier.is_blurred]
-    if now.flats.clarity < CLEAR and any(
+    vacant = now.flats.clarity < (CLEAR if bolt.found is None else FAINT)
+    if vacant and any(
         (place := places[visit]) and surroundings.is_empty(place, here) for visit in sharp
     ):
         bolt.verdict = Verdict("missing", "its place is empty", sharp[0])

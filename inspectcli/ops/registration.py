@@ -6,6 +6,7 @@ must then beat its own copies slid along whatever repeats in the scene.
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain, islice, repeat
 
 import cv2
 import numpy as np
@@ -14,12 +15,12 @@ from inspectcli.core.pixels import fitted_size, resize
 from inspectcli.ops.constellations import centres, proposals
 from inspectcli.ops.texture import texture
 
-SIZE = 512
+SIZE = 384
 """The longer side at which pictures are compared."""
 CELL = 16
 AGREES = 0.5
 """The correlation from which a cell shows the same thing in both pictures."""
-LEAST_CELLS = 8
+LEAST_CELLS, LEAST_SHARE = 8, 0.12
 HALF = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
 """From OpenCV's pixel centres to pixel edges."""
 
@@ -56,7 +57,7 @@ class Scene:
     def anchors(self) -> np.ndarray:
         """The point of each part of the picture that is easiest to follow."""
         strength = cv2.cornerMinEigenVal(cv2.pyrDown(self.even), 5)
-        side = max(4, round(strength.size**0.5 / 11))
+        side = max(4, round(strength.size**0.5 / 9))
         rows, columns = strength.shape[0] // side, strength.shape[1] // side
         parts = strength[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
         y, x = np.divmod(parts.reshape(rows, columns, -1).argmax(axis=2), side)
@@ -67,9 +68,9 @@ class Scene:
 def register(first: Scene | np.ndarray, second: Scene | np.ndarray) -> np.ndarray | None:
     """The 3 x 3 map from the pixel edges of `first` to those of `second`, or None if no map can be trusted."""
     one, other = (each if isinstance(each, Scene) else Scene(each) for each in (first, second))
-    for guess in _guesses(one, other):
+    for guess, share in _guesses(one, other):
         fit = _Fit.refined(one, other, guess)
-        if fit and fit.is_sound and (unique := _unrivalled(fit)):
+        if fit and fit.is_sound(share) and (unique := _unrivalled(fit)):
             matrix = other.to_picture @ unique.matrix @ np.linalg.inv(one.to_picture)
             return matrix / matrix[2, 2]
     return None
@@ -86,11 +87,16 @@ def _features(finder: cv2.Feature2D, pixels: np.ndarray) -> Features:
     return np.asarray(cv2.KeyPoint.convert(points), np.float32).reshape(-1, 2), descriptions
 
 
-def _guesses(first: Scene, second: Scene) -> Iterator[np.ndarray]:
-    yield from _matched(first.corners, second.corners, cv2.NORM_HAMMING)
-    yield from proposals(first.boxes, second.boxes)
-    yield from _matched(first.blobs, second.blobs, cv2.NORM_L2)
-    yield np.diag([*np.divide(second.grey.shape, first.grey.shape)[::-1], 1])
+def _guesses(first: Scene, second: Scene) -> Iterator[tuple[np.ndarray, float]]:
+    """Maps, cheapest first, each with the share of cells that must agree. A pattern fits in wrong ways too, so it
+    must do very well to spare the search for corners."""
+    patterns = proposals(first.boxes, second.boxes)
+    best = list(islice(patterns, 1))
+    yield from zip(best, repeat(0.5))
+    yield from zip(_matched(first.corners, second.corners, cv2.NORM_HAMMING), repeat(LEAST_SHARE))
+    yield from zip(chain(best, patterns), repeat(LEAST_SHARE))
+    yield from zip(_matched(first.blobs, second.blobs, cv2.NORM_L2), repeat(LEAST_SHARE))
+    yield np.diag([*np.divide(second.grey.shape, first.grey.shape)[::-1], 1]), LEAST_SHARE
 
 
 def _matched(first: Features, second: Features, norm: int) -> Iterator[np.ndarray]:
@@ -162,11 +168,10 @@ class _Fit:
                 break
         return cls(first, second, matrix) if _is_plausible(matrix, first.anchors) else None
 
-    @property
-    def is_sound(self) -> bool:
+    def is_sound(self, share: float = LEAST_SHARE) -> bool:
         """Enough must agree, and not only the known objects, which look alike on any part of the same design."""
         agreeing = self.shared & (self.agreement > AGREES)
-        if agreeing.sum() < max(LEAST_CELLS, 0.12 * self.detailed.sum()):
+        if agreeing.sum() < max(LEAST_CELLS, share * self.detailed.sum()):
             return False
         bare = self.detailed.copy()
         for left, top, right, bottom in (self.first.boxes / CELL + (0, 0, 1, 1)).clip(0).astype(int):
@@ -216,7 +221,7 @@ def _unrivalled(fit: _Fit) -> _Fit | None:
         standing = [rival for rival in rivals if rival and _differ(fit, rival) and not fit.beats(rival)]
         if not standing:
             return fit
-        better = [rival for rival in standing if rival.beats(fit) and rival.is_sound]
+        better = [rival for rival in standing if rival.beats(fit) and rival.is_sound()]
         if not better:
             return None
         fit = max(better, key=lambda rival: float(rival.agreement[rival.shared].mean()))

@@ -8,9 +8,9 @@ import numpy as np
 from inspectcli.ops import outlines, surfaces
 from inspectcli.ops.outlines import RADIUS, SIDE
 
-HEXAGON = 0.2
+HEXAGON = 0.17
 """The clarity from which flats are believed."""
-BLURRED = 3.1
+BLURRED = 3.5
 """The `softness` from which a bolt is not judged: about a tenth of its radius."""
 
 
@@ -93,14 +93,21 @@ class Sighting:
         """The radius of the largest circle on the bolt's top."""
         if not self.is_hexagon:
             return round(self.rim.radius) + 1
-        is_socket = self.flats.apothem < 0.65 * RADIUS and self.flats.apothem < 0.65 * self.rim.radius
-        return round(self.rim.radius if is_socket else self.flats.apothem)
+        return round(self.rim.radius if self.is_socket else self.flats.apothem)
+
+    @cached_property
+    def is_socket(self) -> bool:
+        apothem = self.flats.apothem
+        return self.is_hexagon and apothem < 0.68 * RADIUS and apothem < 0.68 * self.rim.radius
 
     @cached_property
     def search(self) -> surfaces.Search:
         """In the whole top, and in its outer band, which is all that turns of a nut on a stud."""
         away = surfaces.distances(2 * self.top + 1)
         zones = np.array([away < self.top - 2, (away < self.top - 1) & (away > 0.66 * self.top)])
+        if self.is_socket:  # The hole's corners match at every sixth of a turn, and would drown the marks.
+            zones[0] &= away > 1.15 * self.flats.apothem + 2
+            zones[1] &= zones[0]
         return surfaces.Search(self.marks, self.middle, zones, 6)
 
     @cached_property

@@ -86,7 +86,7 @@ def polished(
             theirs,
             np.eye(2, 3, dtype=np.float32),
             motion,
-            (3, 20 if affine else 8, 1e-3),
+            (3, 20 if affine else 6, 2e-3),
             zone.astype(np.uint8),
             1,
         )

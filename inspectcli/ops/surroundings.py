@@ -7,56 +7,80 @@ from inspectcli.ops import outlines, surfaces
 from inspectcli.ops.outlines import RADIUS, SIDE
 from inspectcli.ops.sightings import Sighting, Spot
 from inspectcli.ops.texture import blur, texture
+from inspectcli.ops.turns import wrapped
 
 APOTHEM = 21
 """The size, on its patch, to which a close-up's hexagon is brought."""
-WIDE = 121
-ROLLS = np.arange(-180.0, 180, 4)
+WIDE, SLACK = 109, 10
+SMALL_ROLLS, LARGE_ROLLS = np.arange(-36.0, 37, 4), np.arange(40.0, 321, 4)
+CHANCE = 19
+"""Surroundings of N pixels rarely correlate by more than this over the root of N unless they are the same."""
 
 
 def close_up(photo: np.ndarray) -> Sighting:
     """The one bolt near the middle of a grey picture, of whose width it takes from a third to all."""
     whole = Spot(photo, np.array(photo.shape[::-1]) / 2, np.eye(2) * np.mean(photo.shape) / 2 / RADIUS)
-    best = max((Sighting(whole.moved(scale=scale)) for scale in (0.85, 0.55)), key=lambda each: each.flats.clarity)
+    large, best = (Sighting(whole.moved(scale=scale)) for scale in (0.85, 0.55))
+    # Near the picture's border, the edges of a bracket can pass for flats.
+    if large.flats.clarity > best.flats.clarity + 0.05 and large.spot.moved(large.middle).shows(large.flats.apothem):
+        best = large
     if not best.is_hexagon:
         rim = outlines.find_rim(whole.moved(scale=0.6).patch(), 14, 42, 14)
         return Sighting(whole.moved(0.6 * rim.offset, 0.6 * rim.radius / RADIUS))
     spot = best.spot.moved(best.middle, best.flats.apothem / APOTHEM)
-    head = _outer_rim(spot)
-    return Sighting(spot.moved(scale=head / RADIUS) if head > 1.65 * APOTHEM else spot)  # Then it is a socket.
+    head = _outer_rim(spot, 34, 56) if best.flats.clarity > 0.4 else 0  # Around a socket.
+    return Sighting(spot.moved(scale=head / RADIUS) if head else spot)
 
 
-def _outer_rim(spot: Spot) -> float:
+def _outer_rim(spot: Spot, least: float, most: float) -> float:
     """The radius of a washer, a flange or a round head around a hexagon, or 0."""
-    rim = outlines.find_rim(spot.moved(scale=1.5).patch(), 19, 30, 4)
-    return 1.5 * rim.radius if rim.strength > 0.55 else 0
+    scale = most / 32
+    rim = outlines.find_rim(spot.moved(scale=scale).patch(), least / scale, most / scale, 6)
+    return scale * rim.radius if rim.strength > 0.7 and spot.shows(0.95 * scale * rim.radius) else 0
 
 
-def aligned(before: Sighting, after: Sighting) -> Spot | None:
-    """`before`'s spot with the axes that lay its surroundings on `after`'s, or None if they show too little."""
-    inner = max(1.25 * RADIUS, 1.12 * _outer_rim(after.spot))  # A washer may have turned with its bolt.
-    away = surfaces.distances(WIDE + 12)
-    masks = [each.spot.inside(WIDE + 12) & (away > inner) for each in (before, after)]
-    earlier, later = (
-        texture(each.spot.patch(WIDE + 12), 1.2, 3.5, 0.5) * mask
-        for each, mask in zip((before, after), masks, strict=True)
-    )
-    zone = (masks[1] & (away < WIDE / 2))[6:-6, 6:-6]
-    if (area := min(zone.sum(), masks[0].sum())) < 500:
+def aligned(before: Sighting, after: Sighting) -> tuple[Sighting, bool]:
+    """`before` seen as `after` is, and whether their surroundings showed how. If not, the camera is taken not to have
+    rolled."""
+    ratio = np.mean(before.spot.photo.shape) / np.mean(after.spot.photo.shape)
+    spot = before.spot.moved(before.middle)
+    # The crops are usually framed alike, but where they are not, the bolt's own size tells the scale.
+    alike = ratio * after.spot.axes[0, 0] / spot.axes[0, 0]
+    inner = max(1.25 * RADIUS, 1.12 * _outer_rim(after.spot, 26, 40))  # A washer may have turned with its bolt.
+    later, zone = _surround(after.spot, inner)
+    zone = (zone & (surfaces.distances(len(zone)) < WIDE / 2))[SLACK:-SLACK, SLACK:-SLACK]
+    if zone.sum() > 500:
+        search = surfaces.Search(later, 0j, zone[None], SLACK)
+        scales = [alike * step for step in (0.85, 0.92, 1, 1.08, 1.17)] + [1.0]
+        # Edges and rows of bolts look the same upside down, so a small roll is tried first.
+        for rolls, tried in ((SMALL_ROLLS, scales), (LARGE_ROLLS, [alike, 1.0])):
+            if found := _laid(search, later, zone, [spot.moved(scale=scale) for scale in tried], rolls, inner):
+                return Sighting(found), True
+    sure = min(before.flats.clarity, after.flats.clarity) > 0.3 and before.is_socket == after.is_socket
+    return before if sure or 0.85 < alike < 1.17 else Sighting(spot.moved(scale=alike)), False
+
+
+def _surround(spot: Spot, inner: float) -> tuple[np.ndarray, np.ndarray]:
+    """The texture around a bolt, and where there is any."""
+    side = WIDE + 2 * SLACK
+    mask = spot.inside(side) & (surfaces.distances(side) > inner)
+    return texture(spot.patch(side), 1.0, 3.0, 0.5) * mask, mask
+
+
+def _laid(
+    search: surfaces.Search, later: np.ndarray, zone: np.ndarray, spots: list[Spot], rolls: np.ndarray, inner: float
+) -> Spot | None:
+    """The spot, at one of these scales and rolls, whose surroundings match best, if they match beyond chance."""
+    surrounds = [_surround(spot, inner) for spot in spots]
+    found = np.array([search(earlier, 0j, rolls)[:, 0] for earlier, _ in surrounds])
+    scale, roll, shift = np.unravel_index(found.argmax(), found.shape)
+    earlier, mask = surrounds[scale]
+    zone = zone & (surfaces.turned(cv2.erode(mask.astype(np.uint8), np.ones((5, 5))), rolls[roll], WIDE) > 0)
+    fit = surfaces.polished(earlier, later, zone, rolls[roll], 0j, search.shift(int(shift)), affine=True)
+    chance = (CHANCE if rolls is SMALL_ROLLS else 1.4 * CHANCE) / max(zone.sum(), 1) ** 0.5
+    if not fit or fit[1] < chance or abs(wrapped(surfaces.turn_of(fit[0]) - rolls[roll])) > 6:
         return None
-    search = surfaces.Search(later, 0j, zone[None], 6)
-    found = search(earlier, 0j, ROLLS)[:, 0]
-    scores = found.max(axis=1)
-    best = int((scores - 0.1 * (np.abs(ROLLS) > 45)).argmax())  # Edges and rows look the same upside down.
-    zone &= surfaces.turned(cv2.erode(masks[0].astype(np.uint8), np.ones((7, 7))), ROLLS[best], WIDE) > 0
-    fit = surfaces.polished(earlier, later, zone, ROLLS[best], 0j, search.shift(found[best].argmax()), affine=True)
-    if (
-        not fit
-        or fit[1] < max(0.35, 22 / max(zone.sum(), 1) ** 0.5)
-        or scores[best] < np.median(scores) + 4 / area**0.5
-    ):
-        return None
-    return Spot(before.spot.photo, before.spot.point, before.spot.axes @ fit[0])
+    return Spot(spots[scale].photo, spots[scale].point, spots[scale].axes @ fit[0])
 
 
 def is_empty(before: Spot, after: Spot) -> bool:

@@ -11,7 +11,7 @@ from inspectcli.ops.sightings import Sighting
 MATCHES = np.array([0.36, 0.44])
 """The correlations, on a bolt's top and on its outer band, that chance rarely reaches."""
 MARGIN = 0.12
-FAINT, PLAIN, CLEAR = 0.13, 0.21, 0.27
+FAINT, PLAIN, CLEAR = 0.15, 0.21, 0.27
 """The clarity from which flats are worth trying, are enough alone, and need no second opinion."""
 SIXTHS = 60.0 * np.arange(6)
 ALL_ROUND = np.arange(-180.0, 180, 5)
@@ -36,10 +36,12 @@ def measure(before: Sighting, after: Sighting) -> Turn | None:
     """The turn, or None if neither outline nor surface shows one. The sightings' patches must be aligned."""
     clarity = min(before.flats.clarity, after.flats.clarity)
     outline = _by_outline(before, after, 0.3 / clarity) if clarity > FAINT else None
-    if outline and (outline.shown_by == "surface" or clarity > CLEAR):
+    same_size = abs(before.flats.apothem - after.flats.apothem) < 4.5
+    if outline and (outline.shown_by == "surface" or (clarity > CLEAR and same_size)):
         return outline
     surface = _by_surface(before, after)
-    if not outline or clarity < PLAIN or abs(before.flats.apothem - after.flats.apothem) > 4.5:
+    plain = before.flats.clarity + after.flats.clarity > 2 * PLAIN
+    if not outline or not plain or not same_size:
         return surface
     if surface and abs(wrapped(surface.degrees - outline.degrees, 60)) > 4 * outline.error:
         return replace(outline, doubt="its outline and its surface have turned differently")
