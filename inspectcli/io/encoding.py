@@ -11,7 +11,6 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from inspectcli.core.pixels import without_alpha
-from inspectcli.io.exif import ENHANCED
 from inspectcli.io.pictures import FORMATS, exif_of, opened, xmp_of
 
 QUALITY = 95
@@ -28,11 +27,11 @@ class Metadata:
 
 
 @lru_cache(8)
-def metadata_of(path: Path | None, modified: int, enhanced: bool) -> Metadata:
+def metadata_of(path: Path | None, modified: int, mark: str) -> Metadata:
     """What still holds of a photo's metadata once its pixels are upright and changed. Its crops all share this."""
     exif = Image.Exif()
-    if enhanced:
-        exif[ExifTags.Base.Software] = ENHANCED
+    if mark:
+        exif[ExifTags.Base.Software] = mark
     if path is None:
         return Metadata(exif.tobytes() if exif else b"")
     with opened(path, path) as image:

@@ -10,7 +10,8 @@ from typing import Any
 from PIL import ExifTags, Image
 
 ENHANCED = "inspect enhance"
-"""The EXIF Software tag of a picture that `enhance` changed, so that no model enhances it again."""
+MARK = re.compile(r"inspect(?: deblur=(\d+(?:\.\d+)?))?( enhance)?")
+"""The EXIF Software tag of a picture that `deblur` or `enhance` changed, so that neither is done to it again."""
 
 DJI = {
     "GpsLatitude": "lat",
@@ -26,6 +27,28 @@ DJI = {
 DJI_VALUE = re.compile(rb"""drone-dji:(\w+)\s*(?:=\s*["']|>)\s*([-+]?\d+(?:\.\d+)?)""")
 DAMAGE = (ValueError, TypeError, KeyError, AttributeError, OSError, SyntaxError, struct.error)
 """A damaged tag is no reason to refuse the picture."""
+
+
+def mark_for(attributes: dict[str, Any]) -> str:
+    """The Software tag that says what a record's picture has been through, if anything."""
+    blur = attributes.get("blur")
+    restored = isinstance(blur, dict) and blur.get("action") == "restored"
+    words = [f"deblur={blur.get('measure', 0)}"] if blur and restored else []
+    words += ["enhance"] * bool(attributes.get("enhanced"))
+    return " ".join(["inspect", *words]) if words else ""
+
+
+def marks_of(exif: Image.Exif) -> dict[str, Any]:
+    """The attributes that `mark_for` left in a file."""
+    mark = MARK.fullmatch(str(exif.get(ExifTags.Base.Software)))
+    attributes: dict[str, Any] = {"enhanced": True} if mark and mark[2] else {}
+    return attributes | ({"blur": {"measure": float(mark[1]), "action": "restored"}} if mark and mark[1] else {})
+
+
+def untold(attributes: dict[str, Any]) -> bool:
+    """Whether a record's attributes say something of importance that its picture file does not."""
+    blur = attributes.get("blur", {})
+    return bool(attributes.keys() - {"enhanced", "blur"}) or not isinstance(blur, dict) or blur.get("action") == "blurred"
 
 
 def time_of(exif: Image.Exif) -> str | None:

@@ -12,7 +12,7 @@ import numpy as np
 from inspectcli.core.errors import PictureError
 from inspectcli.core.pool import is_large, ordered_map
 from inspectcli.core.records import Origin, Record
-from inspectcli.io import encoding, pictures
+from inspectcli.io import encoding, exif, pictures
 from inspectcli.io.files import writing
 from inspectcli.io.loading import load_scaled, with_decoders
 from inspectcli.io.staging import Staging, safe_name
@@ -75,7 +75,7 @@ def _save(record: Record, name: PurePosixPath, staging: Staging) -> Record:
     try:
         modified = source.stat().st_mtime_ns if source else 0
         data = encoding.encode(
-            pixels, kind, encoding.metadata_of(source, modified, bool(record.attributes.get("enhanced")))
+            pixels, kind, encoding.metadata_of(source, modified, exif.mark_for(record.attributes))
         )
     except (ValueError, TypeError, OSError, struct.error) as error:
         raise PictureError(f"{record.path}: cannot be saved with its metadata ({error}); save it again") from error

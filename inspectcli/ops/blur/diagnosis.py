@@ -13,17 +13,17 @@ import numpy as np
 
 from inspectcli.ops.blur import edges, kernels
 from inspectcli.ops.blur.patches import best_patches
-from inspectcli.ops.blur.spectrum import SIDE, Fit, Spectrum
+from inspectcli.ops.blur.spectrum import SIDE, Fit, Kind, Spectrum
 
 SMALLEST_MEASURED, SMALLEST_ESTIMATED = 24, 64
-BLURRED = 1.3
-"""The sigma of edges from which a picture counts as blurred. Large photos and upscaled frames come just under it."""
-LOPSIDED = 0.8
-"""Or, for a second look, by how much the sigma in one direction exceeds that in another."""
-PIT = 0.11
-SURE_SMEAR, SMEAR, DEFOCUS, SHAKE = 0.72, 0.48, 0.4, 0.48
-"""The matches with the spectrum that each kind of kernel needs."""
-MOST_GRAIN = 2.4
+DOUBTFUL, WIDE, BLURRED = 0.85, 1.3, 1.5
+"""The sigmas of edges from which a smear or defocus is looked for, a shake is, and a picture counts as blurred."""
+LARGE = 1500
+"""Sharp photos with a longer side than this have wider edges."""
+SURE_SMEAR, SMEAR, DEFOCUS, SHAKE, HINT = 0.72, 0.45, 0.42, 0.48, 0.33
+"""The matches with the spectrum that each kind of kernel needs, and the one that is worth a closer look."""
+LEAD = 0.2
+MOST_GRAIN = 2.2
 SOFT = 1.6, 4.0
 """The sigmas between which an even softness with no pattern of its own is taken for defocus."""
 SHORTEST = 4
@@ -32,7 +32,7 @@ SHORTEST = 4
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
     extent: float
-    """The blur's length in pixels: about 1 to 4 for a sharp picture, and 0 where there is no edge to measure."""
+    """The blur's length in pixels: about 1 to 5 for a sharp picture, and 0 where there is no edge to measure."""
     blurred: bool = False
     fit: Fit | None = None
     """The kernel, if it can be trusted."""
@@ -46,43 +46,82 @@ def glance(grey: np.ndarray) -> tuple[edges.Edges | None, bool]:
     patches = best_patches(grey, side, min(6, math.ceil(grey.size / side**2 / 4)))
     if not (found := edges.measure(patches)):
         return None, False
-    suspect = found.widest >= BLURRED or found.widest**2 - found.narrowest**2 >= LOPSIDED**2
     # Fine texture stays grainy under a smear, and so does noise, so that their edges look sharp.
-    return found, suspect or (side >= SMALLEST_ESTIMATED and Spectrum(patches[:3]).deepest_pit() > PIT)
+    smeared = side >= SMALLEST_ESTIMATED and found.widest < DOUBTFUL and Spectrum(patches[:3]).likeliest_match() > HINT
+    return found, smeared or found.widest >= DOUBTFUL
+
+
+def is_wide(found: edges.Edges, grey: np.ndarray) -> bool:
+    """Whether edges alone show that a picture is blurred."""
+    return found.widest >= BLURRED * math.sqrt(max(1, max(grey.shape) / LARGE))
 
 
 def diagnose(grey: np.ndarray) -> Diagnosis:
     """What is wrong with an 8-bit picture, if anything."""
     found, suspect = glance(grey)
-    if not (found and suspect) or min(grey.shape) < SMALLEST_ESTIMATED:
-        return Diagnosis(found.extent, found.widest >= BLURRED) if found else Diagnosis(0)
-    spectra = [spectrum_of(grey, shrink) for shrink in (1, 2, 4) if shrink == 1 or min(grey.shape) >= 2 * SIDE * shrink]
-    smear = max((spectrum.smear() for spectrum in spectra), key=lambda fit: fit.match)
-    fit = smear if _holds(smear, SURE_SMEAR) else _other_than_sure_smear(grey, found, spectra, smear)
-    if fit:
+    if not found:
+        return Diagnosis(0)
+    wide = is_wide(found, grey)
+    if not suspect or min(grey.shape) < SMALLEST_ESTIMATED:
+        return Diagnosis(found.extent, wide)
+    spectra = _spectra(grey)
+    smear = max((spectrum.smear() for spectrum in spectra), key=lambda fit: fit.merit)
+    if fit := _trusted(grey, found, spectra, smear):
         return Diagnosis(kernels.spread(fit.kernel)[0], True, fit, spectra[0].noise)
-    return Diagnosis(found.extent, found.widest >= BLURRED or _holds(smear, 0.8 * SMEAR))
+    if _holds(smear, 0.58, 0.72) or (_holds(smear, 0.4, 0.3) and smear.lead >= 0.75 * LEAD):
+        return Diagnosis(kernels.spread(smear.kernel)[0], True)
+    return Diagnosis(found.extent, wide)
 
 
-def spectrum_of(grey: np.ndarray, shrink: int = 1) -> Spectrum:
-    if shrink > 1:
-        grey = cv2.resize(grey, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
-    return Spectrum(best_patches(grey, min(SIDE, *grey.shape), 16, unclipped=True), shrink)
+def given(grey: np.ndarray, kernel: np.ndarray) -> Diagnosis:
+    """The diagnosis of a picture whose kernel the user knows. It has none if the picture plainly contradicts it."""
+    from inspectcli.ops.blur.restore import misfit_under
+
+    if not (found := glance(grey)[0]):
+        return Diagnosis(0)
+    spectra = _spectra(grey)
+    fit = _judged(spectra, "given", kernel) or Fit("given", kernel, 0, 1)
+    if len(kernel) > min(grey.shape) or (fit.depth < 0.2 and misfit_under(grey, kernel) > max(3, 1.3 * spectra[0].noise)):
+        return Diagnosis(found.extent, found.widest >= WIDE)
+    return Diagnosis(kernels.spread(kernel)[0], True, fit, spectra[0].noise)
 
 
-def _holds(fit: Fit, match: float, depth: float = 0.45) -> bool:
+def _spectra(grey: np.ndarray) -> list[Spectrum]:
+    """At full size and, for long blurs, at a half and a quarter."""
+    spectra = []
+    for shrink in (1, 2, 4):
+        spectra.append(Spectrum(best_patches(grey, min(SIDE, *grey.shape), 16, unclipped=True), shrink))
+        if min(grey.shape) < 3 * SIDE * shrink**0.5:
+            break
+        grey = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return spectra
+
+
+def _judged(spectra: list[Spectrum], kind: Kind, kernel: np.ndarray) -> Fit | None:
+    """By the finest spectrum that has room for the kernel."""
+    roomy = (spectrum for spectrum in spectra if len(kernel) <= 0.75 * spectrum.shape[0] * spectrum.shrink)
+    return next((spectrum.fit(kind, kernel) for spectrum in roomy), None)
+
+
+def _holds(fit: Fit, match: float, depth: float) -> bool:
     return fit.match >= match and depth <= fit.depth <= 2.2 and kernels.spread(fit.kernel)[0] >= SHORTEST
 
 
-def _other_than_sure_smear(grey: np.ndarray, found: edges.Edges, spectra: list[Spectrum], smear: Fit) -> Fit | None:
-    defocus = max((spectrum.defocus() for spectrum in spectra[:2]), key=lambda fit: fit.match)
-    if _holds(defocus, DEFOCUS, 0.3) and defocus.match > smear.match and found.narrowest > 0.5:
-        return defocus
-    shake = _shake(grey, spectra)
-    if _holds(smear, SMEAR) and not (shake and shake.match > smear.match + 0.08):
+def _trusted(grey: np.ndarray, found: edges.Edges, spectra: list[Spectrum], smear: Fit) -> Fit | None:
+    straight = _holds(smear, SMEAR, 0.38) and smear.lead >= LEAD
+    if straight and smear.match >= SURE_SMEAR:
         return smear
-    if shake and (found.widest >= BLURRED or shake.match >= SHAKE + 0.1):
-        return shake
+    if found.widest >= DOUBTFUL:
+        defocus = max((spectrum.defocus() for spectrum in spectra[:2]), key=lambda fit: fit.match)
+        if _holds(defocus, DEFOCUS, 0.3) and defocus.match > smear.match:
+            return defocus
+    lopsided = found.widest**2 - found.narrowest**2 >= DOUBTFUL**2
+    if found.widest >= WIDE or (smear.match >= HINT and smear.lead >= LEAD / 2) or (lopsided and smear.depth >= 0.25):
+        shake = _shake(grey, spectra, SHAKE if found.widest >= WIDE else SHAKE + 0.08)
+        if shake and not (straight and smear.match + 0.05 > shake.match):
+            return shake
+    if straight:
+        return smear
     if SOFT[0] <= found.finest and found.widest <= min(SOFT[1], 1.5 * found.narrowest):
         # Too small a Gaussian only does less good, whereas too large a one draws halos.
         weights = cv2.getGaussianKernel(2 * math.ceil(2.5 * found.finest) + 1, math.sqrt(found.finest**2 - 0.8**2))
@@ -90,13 +129,10 @@ def _other_than_sure_smear(grey: np.ndarray, found: edges.Edges, spectra: list[S
     return None
 
 
-def _shake(grey: np.ndarray, spectra: list[Spectrum]) -> Fit | None:
+def _shake(grey: np.ndarray, spectra: list[Spectrum], match: float) -> Fit | None:
     from inspectcli.ops.blur.estimate import estimate
 
     reach = min(min(grey.shape) / 14, max(24, max(grey.shape) / 25), 96)
     kernel, grain = estimate(grey, reach, spectra[0].noise)
-    roomy = [spectrum for spectrum in spectra if len(kernel) <= 0.75 * spectrum.shape[0] * spectrum.shrink]
-    if not roomy or grain > MOST_GRAIN:
-        return None
-    fit = roomy[0].fit("shake", kernel)
-    return fit if _holds(fit, SHAKE, 0.6) else None
+    fit = _judged(spectra, "shake", kernel)
+    return fit if fit and grain <= MOST_GRAIN and _holds(fit, match, 0.6) else None

@@ -21,18 +21,23 @@ WEIGHTS = (0.005, 0.011, 0.023, 0.048, 0.1)
 """How hard each round pulls towards the shrunk gradients, for noise of one grey level."""
 COLOUR_WEIGHTS = (0.03, 0.1)
 SHRINKAGE, CURVATURE = 1.5, 0.002
-FITS, MISFITS = 2.2, 3.5
+FITS, MISFITS = 2.5, 4.0
 """Between these local misfits, in sigmas of the noise, the result fades into the input."""
 TILE = 768
 TO_OPPONENTS = np.array([[0.299, 0.587, 0.114], [0.5, 0, -0.5], [-0.25, 0.5, -0.25]], np.float32)
 FROM_OPPONENTS = np.linalg.inv(TO_OPPONENTS)
 
 
-def noise_under(grey: np.ndarray, kernel: np.ndarray, floor: float) -> float:
+def misfit_under(grey: np.ndarray, kernel: np.ndarray) -> float:
     """All that a kernel cannot explain in a picture, as a sigma: noise, JPEG's errors and the kernel's own."""
     patches = best_patches(grey, max(96, 3 * len(kernel)), 4, unclipped=True)
     misfit = _deconvolved(patches, kernel, 2.5, WEIGHTS[::2])[1]
-    return max(0.6, floor, 0.9 * float(np.median(misfit.std(axis=(1, 2)))))
+    return float(np.median(misfit.std(axis=(1, 2))))
+
+
+def noise_under(grey: np.ndarray, kernel: np.ndarray, noise: float) -> float:
+    """The sigma to deconvolve with, given that of the noise alone."""
+    return max(0.6, 0.9 * noise, 0.78 * misfit_under(grey, kernel))
 
 
 def restore(

@@ -7,7 +7,7 @@ Every picture passes through here, so it uses numpy's transforms and spares shar
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
 from typing import Literal
@@ -22,6 +22,8 @@ SIDE = 128
 TREND = 3.0
 """Whatever varies as slowly over the spectrum as a blur of this many pixels does belongs to the scene."""
 PITS = 5
+HOPELESS = 0.22
+SECTORS = 60
 
 type Kind = Literal["smear", "defocus", "shake", "given"]
 
@@ -36,6 +38,12 @@ class Fit:
     """The correlation of the kernel's ripples with the picture's."""
     depth: float
     """How much of the ripples' depth is really there."""
+    lead: float = 0
+    """How much better a smear matches than a shorter or longer one. A scene's own grain suits every length alike."""
+
+    @property
+    def merit(self) -> float:
+        return self.match + min(self.lead, 0.3)
 
 
 class _Plan:
@@ -51,6 +59,8 @@ class _Plan:
         self.trend, self.tilt = np.exp(-0.5 * (lags / TREND) ** 2), np.log(radius**2 + 1e-4)
         self.middle = (radius > 0.15) & (radius < 0.35)
         self.band = (radius > 2.5 / side) / (1 + (radius / 0.25) ** 4)
+        angles = np.arctan2(steps[:, None], fft.rfftfreq(side)) / np.pi + 0.5
+        self.sectors = (angles * SECTORS).round().astype(int).ravel() % SECTORS
         self.lengths = (lags > 3.5) & (lags < side / 2.5)
 
 
@@ -67,12 +77,19 @@ class Spectrum:
         # The logarithm of one noisy power is on average Euler's constant too low.
         level = np.log(waves.real**2 + waves.imag**2 + 0.02).mean(axis=0) + np.float32(np.euler_gamma)
         trend = self._windowed(level + plan.tilt, plan.trend) - plan.tilt
-        self.ripples = level - trend
         middle = np.sort(trend[plan.middle])
         self.noise = max(0.3, math.exp(middle[len(middle) // 10] / 2))
         """The noise's sigma, at frequencies where JPEG has not yet removed it."""
         self._noise_share = (self.noise**2 / np.exp(trend)).clip(0.03, 1)
         self._weights = (1 - self._noise_share) * plan.band
+        self._sector_weights = np.bincount(plan.sectors, self._weights.ravel(), SECTORS) + 1e-6
+        self.ripples = self._without_rays(level - trend)
+
+    def _without_rays(self, ripples: np.ndarray) -> np.ndarray:
+        """Less the mean of each direction. Parallel wires raise a ray that would pass for a smear along them."""
+        sectors = self._plan.sectors
+        means = np.bincount(sectors, (self._weights * ripples).ravel(), SECTORS) / self._sector_weights
+        return ripples - means.astype(np.float32)[sectors].reshape(ripples.shape)
 
     def _windowed(self, spectrum: np.ndarray, window: np.ndarray) -> np.ndarray:
         return fft.rfft2(fft.irfft2(spectrum, self.shape) * window).real
@@ -85,7 +102,7 @@ class Spectrum:
         power = abs(self._windowed(abs(fft.rfft2(kernel, self.shape)) ** 2, self._plan.leak)) + 1e-5
         relative = power / np.exp(self._windowed(np.log(power), self._plan.trend))
         level = np.log(relative * (1 - self._noise_share) + self._noise_share)
-        return level - self._windowed(level, self._plan.trend)
+        return self._without_rays(level - self._windowed(level, self._plan.trend))
 
     def fit(self, kind: Kind, kernel: np.ndarray) -> Fit:
         expected = self._expected(kernel)
@@ -93,31 +110,37 @@ class Spectrum:
         shared, own = float((weighted * self.ripples).sum()), float((weighted * expected).sum()) + 1e-6
         return Fit(kind, kernel, shared / math.sqrt(own * (self._weights * self.ripples**2).sum() + 1e-6), shared / own)
 
-    def _pits(self) -> np.ndarray:
-        """The cepstrum, where a smear's length and angle show as a pit, in units of the cepstrum's norm."""
-        cepstrum = fft.irfft2(self.ripples.clip(None, 1) * self._weights, self.shape)
-        return cepstrum * self._plan.lengths / (np.linalg.norm(cepstrum) + 1e-6)
+    def _pits(self, count: int) -> np.ndarray:
+        """The xy places of the deepest pits in the cepstrum. A smear leaves one at its own length and angle."""
+        cepstrum = fft.irfft2(self.ripples.clip(None, 1) * self._weights, self.shape) * self._plan.lengths
+        pits, middle = fft.fftshift(cepstrum), self.shape[0] // 2
+        pits = (pits * (pits == cv2.erode(pits, np.ones((3, 3), np.uint8))))[middle:]
+        rows, columns = np.unravel_index(np.argpartition(pits, count, axis=None)[:count], pits.shape)
+        return np.column_stack([columns - middle, rows]).astype(float)
 
-    def deepest_pit(self) -> float:
+    def _line(self, end: np.ndarray) -> Fit:
+        length, degrees = math.hypot(*end) * self.shrink, math.degrees(math.atan2(-end[1], end[0]))
+        return self.fit("smear", kernels.line(length, degrees))
+
+    def _weighed(self, end: np.ndarray) -> Fit:
+        fit = self._line(end)
+        if fit.match < HOPELESS:
+            return fit
+        return replace(fit, lead=fit.match - max(self._line(end * factor).match for factor in (0.72, 1.35)))
+
+    def likeliest_match(self) -> float:
         """A quick sign of a smear."""
-        return -float(self._pits().min())
+        return self._line(self._pits(1)[0]).match
 
     def smear(self) -> Fit:
         """The straight smear that fits best."""
-
-        def fit(end: np.ndarray) -> Fit:
-            length, degrees = math.hypot(*end) * self.shrink, math.degrees(math.atan2(-end[1], end[0]))
-            return self.fit("smear", kernels.line(length, degrees))
-
-        pits, middle = fft.fftshift(self._pits()), self.shape[0] // 2
-        pits = (pits * (pits == cv2.erode(pits, np.ones((3, 3), np.uint8))))[middle:]
-        rows, columns = np.unravel_index(np.argsort(pits, axis=None)[:PITS], pits.shape)
-        ends = np.column_stack([columns - middle, rows]).astype(float)
-        end, best = max(((end, fit(end)) for end in ends), key=lambda each: each[1].match)
-        for step in (0.7, 0.35, 0.17) if best.match > 0.2 else ():
+        end, best = max(((end, self._weighed(end)) for end in self._pits(PITS)), key=lambda each: each[1].merit)
+        if best.match < HOPELESS or best.lead < 0.05:
+            return best
+        for step in (0.7, 0.35, 0.17):
             near = (end + move for move in product((-step, 0, step), repeat=2) if any(move))
-            end, best = max((end, best), *((each, fit(each)) for each in near), key=lambda each: each[1].match)
-        return best
+            end, best = max((end, best), *((each, self._line(each)) for each in near), key=lambda each: each[1].match)
+        return self._weighed(end)
 
     def defocus(self) -> Fit:
         """The disc that fits best."""
@@ -127,4 +150,4 @@ class Spectrum:
             return max(fits, key=lambda each: each[1].match)
 
         diameter, fit = best(np.geomspace(4, min(16, self.shape[0] / 4), 14))
-        return best(diameter * np.linspace(0.95, 1.05, 5))[1] if fit.match > 0.2 else fit
+        return best(diameter * np.linspace(0.95, 1.05, 5))[1] if fit.match > HOPELESS else fit
