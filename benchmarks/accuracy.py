@@ -1,4 +1,4 @@
-"""AP after the same minutes of training: inspect with default settings, and Ultralytics YOLO26n from scratch."""
+"""AP after some minutes of training: inspect with default settings, and Ultralytics YOLO26n from scratch."""
 
 import argparse
 import json

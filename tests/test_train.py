@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -7,18 +8,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import coco, dump, load, run, save
+from helpers import coco, dump, load, noise, run, save
 
 import inspectcli
 from inspectcli import Findings, InputError, PicturesFailed, Record
 from inspectcli.core.stream import Failures
 from inspectcli.nets.losses import Targets, assign
+from inspectcli.ops.views import Tiling
 from inspectcli.training import checkpoint
 from inspectcli.training.budget import Budget
-from inspectcli.training.data import Pictures, prepare
+from inspectcli.training.data import prepare
 from inspectcli.training.detect import Job
 from inspectcli.training.plan import plan_for
 from inspectcli.training.settings import Settings
+from inspectcli.training.stock import Stock
 from inspectcli.training.windows import Windows
 
 A = [10, 10, 20, 20]
@@ -103,6 +106,13 @@ def test_unreadable_pictures_are_named_and_the_rest_learnt(data):
         ({"a.jpg": []}, "a.model", {"resume": True}, "no stopped training"),
         ({"a.jpg": []}, "a.model", {"minutes": 0}, "above 0"),
         ({"a.jpg": []}, "a.model", {"arch": "vast"}, "no architecture"),
+        ({"a.jpg": []}, "a.model", {"preset": "missing-pin"}, "use wire-rope, bolt, bridge-cable"),
+        ({"a.jpg": []}, "a.model", {"beta": 0.2}, "does not take --beta"),
+        ({"a.jpg": []}, "a.model", {"recall": 95}, "from 0 to 1"),
+        ({"a.jpg": []}, "a.model", {"classes": ["crak"]}, "the classes are crack, rust"),
+        ({"a.jpg": []}, "a.model", {"init": "b.jpg"}, "not a model file"),
+        ({"a.jpg": []}, "a.model", {"init": "b.model", "width": 2}, "leave out --width"),
+        ({"a.jpg": [("crack", A)], "b.jpg": [("crack", A)]}, "a.model", {"backbone": "vast"}, "not a timm model"),
     ],
 )
 def test_what_cannot_work_is_refused_before_training(pictures, dest, settings, message):
@@ -123,20 +133,48 @@ def test_the_held_out_part_keeps_series_whole(data):
 
 
 @pytest.mark.parametrize(
-    ("side", "box", "size", "window"), [(200, 120, 192, 192), (1920, 100, 384, 160), (4000, 20, 1024, 160)]
+    ("picture", "objects", "size", "shape", "fixed", "views"),
+    [
+        ((200, 200), [120], 192, (192, 192), False, 1),
+        ((1920, 1080), [100], 384, (160, 160), False, 1),
+        ((5472, 3648), [20], 5472, (160, 160), True, 1),
+        ((5472, 3648), [20, 2000], 5472, (192, 192), True, 3),
+        ((16384, 48), [20], 16384, (160, 64), True, 1),
+    ],
 )
-def test_the_plan_follows_the_objects(side, box, size, window):
-    records = [Record("a", None, side, side, "checked", Findings.of([[0, 0, box, box]], ["crack"]))] * 50
-    plan = plan_for(records, None, 10, None)
-    assert (plan.size, plan.window) == (size, window)
-    assert plan_for(records, 640, 10, None).size == 640 and plan_for(records, None, None, 5).batch < plan.batch
+def test_the_plan_follows_the_objects(picture, objects, size, shape, fixed, views):
+    found = Findings.of([[0, 0, side, side] for side in objects], ["crack"] * len(objects))
+    records = [Record("a", None, *picture, "checked", found)] * 50
+    plan = plan_for(records, Settings(minutes=10))
+    assert (plan.size, plan.shape, plan.tiling.fixed, len(plan.tiling.views)) == (size, shape, fixed, views)
+    assert plan_for(records, Settings(minutes=10, size=640)).size == 640
+    assert plan_for(records, Settings(epochs=5)).batch < plan.batch
+
+
+def test_a_rare_small_class_is_not_scaled_away():
+    usual = Record("a", None, 4000, 3000, "checked", Findings.of([[0, 0, 600, 600]], ["insulator"]))
+    rare = Record("b", None, 4000, 3000, "checked", Findings.of([[0, 0, 40, 40]], ["chip"]))
+    assert plan_for([usual] * 200 + [rare] * 5, Settings(minutes=10)).size == pytest.approx(2000, abs=32)
+
+
+def test_validation_pictures_are_not_learnt_from_even_as_copies():
+    for number in range(4):
+        save(f"{number}.jpg", noise(seed=number))
+    shutil.copy("0.jpg", "copy.jpg")
+    labels = {f"{number}.jpg": [("crack", A)] for number in range(4)}
+    val = coco("val.json", {"copy.jpg": [("crack", A)], "1.jpg": [("crack", A)]})
+    dataset = prepare(inspectcli.read(coco("all.json", labels)), inspectcli.read(val), Settings(), Failures())
+    assert [record.id for record in dataset.train] == ["2.jpg", "3.jpg"] and len(dataset.val) == 2
+    dataset = prepare(inspectcli.read("all.json"), inspectcli.read("all.json"), Settings(), Failures())
+    assert dataset.held_out and len(dataset.train) + len(dataset.val) == 4
 
 
 def test_the_boxes_of_a_batch_lie_on_their_objects():
     pixels = np.zeros((240, 320, 3), np.uint8)
     pixels[60:120, 200:280] = (255, 0, 0)
     record = Record("a", None, 320, 240, "checked", Findings.of([[200, 60, 280, 120]], ["rust"]), pixels=pixels)
-    pictures, targets = Windows([record], ["crack", "rust"], Pictures(160, Failures()), 96, seed=0).batch(0, 32)
+    stock = Stock([record], 160, Tiling(0.5, False, (1,), 96, 96), 96, False, 0, Failures())
+    pictures, targets = Windows(stock, ["crack", "rust"], 96, 96).batch(0, 32)
     red = pictures[..., 0].int() - pictures[..., 1] > 60
     assert len(targets.boxes) > 32 and set(targets.classes.tolist()) == {1}
     covered = torch.zeros_like(red)

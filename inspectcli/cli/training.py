@@ -40,7 +40,7 @@ class Training:
         float | None, Option(metavar="X", help="detect: move the corners of samples by up to X of their sides.")
     ] = None
     teacher: Annotated[
-        str | None, Option(metavar="NAME", help="classify: a pretrained network to learn from, or a file of weights.")
+        str | None, Option(metavar="NAME", help="classify: alexnet, a timm model, its weights, or a classify model.")
     ] = None
     beta: Annotated[float | None, Option(metavar="X", help="classify: the teacher's share of the loss.")] = None
     background: Annotated[str | None, Option(metavar="NAME", help="classify: the class that is no defect.")] = None

@@ -111,7 +111,7 @@ def _from_text(
         if not isinstance(name, Path) or not name.is_file():
             raise InputError(f"{name}: only a stream, paths and COCO can be piped in; give the file as SOURCE")
         return sets.from_file(name, options)
-    if truth and coco.is_results(data):
+    if truth and coco.is_list(data):
         return "coco results", coco.read_results(data, name, truth)
     return "coco", coco.read(data, name, folder, options)
 

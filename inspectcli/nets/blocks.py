@@ -1,5 +1,6 @@
 """Building blocks. Dense convolutions with ReLU run near a CPU's peak; depthwise ones and SiLU do not."""
 
+import torch
 from torch import Tensor, nn
 
 
@@ -23,3 +24,9 @@ class Residual(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return features.add(self.conv(features))
+
+
+def cell_corners(features: Tensor) -> Tensor:
+    """The (H x W, 2) column and row of each cell of a map, row by row."""
+    rows, columns = (torch.arange(side, device=features.device) for side in features.shape[2:])
+    return torch.stack(torch.meshgrid(rows, columns, indexing="ij")[::-1], -1).view(-1, 2)

@@ -41,7 +41,7 @@ def assign(centres: Tensor, boxes: Tensor, logits: Tensor, targets: Targets) -> 
     Returns the chosen cells as indices into the flattened batch, the object of each, and the score it should have.
     """
     truth = targets.boxes[:, None]
-    overlap = _iou(boxes[targets.pictures], truth)
+    overlap = iou(boxes[targets.pictures], truth)
     middle, half = (truth[..., :2] + truth[..., 2:]) / 2, (truth[..., 2:] - truth[..., :2]) / 2
     inside = ((centres - middle).abs() < half.clamp(min=MIN_REACH)).all(-1)
     scores = logits[targets.pictures, :, targets.classes].sigmoid()
@@ -61,7 +61,8 @@ def _group_max(values: Tensor, groups: Tensor, count: int) -> Tensor:
     return values.new_zeros(count).scatter_reduce(0, groups, values, "amax")[groups]
 
 
-def _iou(first: Tensor, second: Tensor) -> Tensor:
+def iou(first: Tensor, second: Tensor) -> Tensor:
+    """Of xyxy boxes that broadcast against each other."""
     sides = (torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(first[..., :2], second[..., :2])).relu()
     shared = sides[..., 0] * sides[..., 1]
     areas = [(box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1]) for box in (first, second)]

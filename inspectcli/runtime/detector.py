@@ -1,19 +1,23 @@
 """From a picture to findings, on any engine. Validation and `detect` share this, so their figures agree."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from inspectcli.core import boxes as geometry
 from inspectcli.core.errors import PictureError
-from inspectcli.core.pixels import PADDING
+from inspectcli.core.pixels import PADDING, fitted_size, resize
 from inspectcli.core.records import Findings, Record
+from inspectcli.ops import seams, views
 from inspectcli.ops.suppress import VOTER_SCORE, suppress
+from inspectcli.ops.views import STRIDE, Tiling
 from inspectcli.runtime.engines import Engine
 
-STRIDE = 32
+UNTILED = Tiling(scale=1e-9, fixed=False, views=(1,), reach=256, overlap=256)
+"""For a model that stores no tiling: pictures are scaled to its input size."""
+JOINED = 1000
 MAX_GUESSES = 5000
 """How many of a class's raw guesses in one picture are weighed at most."""
 WEAK_GUESSES, WEAK_FINDINGS = 400, 100
@@ -23,16 +27,16 @@ WEAK_GUESSES, WEAK_FINDINGS = 400, 100
 def padded_shape(height: int, width: int) -> tuple[int, int]:
     """The network's input for a scaled picture. Larger ones are rounded more coarsely, as each shape is compiled."""
     longest = -(-max(height, width) // STRIDE) * STRIDE
-    step = STRIDE * -(-longest // (10 * STRIDE))
+    step = STRIDE * min(-(-longest // (10 * STRIDE)), -(-min(height, width) // (4 * STRIDE)))
     return min(longest, -(-height // step) * step), min(longest, -(-width // step) * step)
 
 
-def pad(pixels: np.ndarray) -> np.ndarray:
+def pad(pixels: np.ndarray, shape: tuple[int, int] | None = None) -> np.ndarray:
     """A scaled picture as a batch of one, filled out to the right and below."""
-    below, right = np.subtract(padded_shape(*pixels.shape[:2]), pixels.shape[:2]).tolist()
+    below, right = np.subtract(shape or padded_shape(*pixels.shape[:2]), pixels.shape[:2]).tolist()
     if below or right:
         pixels = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PADDING,) * 3)
-    return pixels[None]
+    return np.ascontiguousarray(pixels[None])
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +46,45 @@ class Detector:
     thresholds: Mapping[str, float]
     min_score: float | None = None
     """Stands in for the thresholds."""
+    tiling: Tiling = UNTILED
 
-    def __call__(self, record: Record, pixels: np.ndarray) -> Findings:
-        """The findings on a record, best first, given its picture as RGB at the model's scale."""
-        boxes, scores = (output[0] for output in self.engine(pad(pixels)))
+    def __call__(self, record: Record, pixels: np.ndarray, coarser: Sequence[int] = ()) -> Findings:
+        """The findings on a record, best first, given its closest view as RGB and the longer sides of the others."""
+        parts, scales = [], []
+        for side in (None, *coarser):
+            pixels = resize(pixels, *fitted_size(record.width, record.height, side)) if side else pixels
+            found, (height, width) = self._view(record, pixels), pixels.shape[:2]
+            scale = (record.width / width, record.height / height) * 2
+            parts.append(replace(found, boxes=(found.boxes * scale).round(2)))
+            scales.append(max(width, height) / max(record.width, record.height))
+        found = views.combine(parts, scales, self.tiling.reach, self.thresholds) if coarser else parts[0]
+        return self._ranked(found)
+
+    def _view(self, record: Record, pixels: np.ndarray) -> Findings:
+        (height, width), overlap = pixels.shape[:2], self.tiling.overlap
+        tiles = views.tiles(width, height, overlap)
+        if len(tiles) == 1:
+            return self._tile(record, pixels, padded_shape(height, width))
+        shape, parts = padded_shape(tiles[0][3], tiles[0][2]), []
+        for tile in tiles:
+            found = self._tile(record, pixels[tile[1] : tile[3], tile[0] : tile[2]], shape)
+            parts.append(views.owned(found, tile, width, height, overlap))
+        # A speck of a guess is not worth joining, and there are hundreds in every tile.
+        faintest = np.sort(np.concatenate([part.scores for part in parts]))[-JOINED:][:1].sum()
+        faintest = min(faintest, *self.thresholds.values())
+        return seams.join(np.array(tiles), [part[part.scores >= faintest] for part in parts], width, height)
+
+    def _ranked(self, found: Findings) -> Findings:
+        """Best first, with no more weak findings of a class than fill its list."""
+        found = found[np.argsort(-found.scores, kind="stable")]
+        kept = np.ones(len(found), bool)
+        for name in self.classes if len(found) > WEAK_FINDINGS else ():
+            surplus = np.flatnonzero(found.labels == name)[WEAK_FINDINGS:]
+            kept[surplus] = found.scores[surplus] >= self.thresholds.get(name, 1)
+        return found[kept]
+
+    def _tile(self, record: Record, pixels: np.ndarray, shape: tuple[int, int]) -> Findings:
+        boxes, scores = (output[0] for output in self.engine(pad(pixels, shape)))
         scores = np.ascontiguousarray(scores.T)
         peaks = scores.max(axis=1)
         if not np.isfinite(peaks).all():
@@ -59,15 +98,12 @@ class Detector:
                 guesses = _strongest(own, floor * VOTER_SCORE, threshold * VOTER_SCORE)
                 inside = geometry.clip(boxes[guesses], width, height)
                 visible = geometry.areas(inside) > 0.01
-                rows = suppress(inside[visible], own[guesses[visible]], floor)
-                parts.append(rows[: max(WEAK_FINDINGS, int((rows[:, 4] >= threshold).sum()))])
+                parts.append(suppress(inside[visible], own[guesses[visible]], floor))
                 labels += [name] * len(parts[-1])
         if not labels:
             return Findings.of()
         rows = np.concatenate(parts)
-        scale = (record.width / width, record.height / height) * 2
-        found = Findings.of((rows[:, :4] * scale).round(2), labels, rows[:, 4])
-        return found[np.argsort(-found.scores, kind="stable")]
+        return Findings.of(rows[:, :4], labels, rows[:, 4])
 
 
 def _strongest(scores: np.ndarray, floor: float, strong: float) -> np.ndarray:

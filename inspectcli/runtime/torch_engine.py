@@ -18,8 +18,8 @@ def cuda_works() -> bool:
 class TorchEngine:
     """Runs a network that is in evaluation mode, on the device that holds it."""
 
-    def __init__(self, net: torch.nn.Module) -> None:
-        self.net = net
+    def __init__(self, net: torch.nn.Module, *, bf16: bool = False) -> None:
+        self.net, self.bf16 = net, bf16
         self.device = next(net.parameters()).device
 
     @classmethod
@@ -30,5 +30,5 @@ class TorchEngine:
         return cls(net.to(device).eval())
 
     def __call__(self, pictures: np.ndarray) -> Sequence[np.ndarray]:
-        with torch.inference_mode():
-            return [output.cpu().numpy() for output in self.net(torch.tensor(pictures, device=self.device))]
+        with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+            return [output.float().cpu().numpy() for output in self.net(torch.tensor(pictures, device=self.device))]

@@ -9,7 +9,8 @@ from inspectcli.core.pool import cores
 from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Header, Stream
 from inspectcli.io.model_file import ENHANCE, Manifest, Model, load_model
-from inspectcli.runtime.detector import Detector
+from inspectcli.ops.views import Tiling
+from inspectcli.runtime.detector import UNTILED, Detector
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.enhance import model_input
@@ -30,14 +31,14 @@ def detect(
 ) -> Stream:
     """Replace each record's findings with the model's, or add to them with `keep`.
 
-    The model's own thresholds and input size apply unless `min_score` or `size` is given.
+    The model's own thresholds and scales apply unless `min_score` or `size` is given.
     """
     loaded = model if isinstance(model, Model) else load_model(model)
     loaded.require("detect")
-    manifest = loaded.manifest
+    manifest, tiling = loaded.manifest, loaded.tiling(Tiling) or UNTILED
     longest, threads = size or manifest.input_size, threads or cores()
     engine, precision = open_engine(loaded, device, precision, threads)
-    detector = Detector(engine, manifest.classes, manifest.thresholds, min_score)
+    detector = Detector(engine, manifest.classes, manifest.thresholds, min_score, tiling)
     if blind := blind_classes(manifest):
         log.warning(
             "%s: found no %s in validation, so do not trust it to now; train it further", loaded.path, some(blind)
@@ -47,7 +48,8 @@ def detect(
 
     def find(record: Record) -> Record:
         nonlocal warned
-        if 0 < 2 * max(usual, longest) < max(record.width, record.height) and not warned:
+        closest, *coarser = tiling.sides(record.width, record.height, longest, exactly=bool(size))
+        if closest == longest and 0 < 2 * max(usual, longest) < max(record.width, record.height) and not warned:
             warned = True
             log.warning(
                 "%s: is over twice as large as any picture that the model learnt from, and is shrunk to %d px; "
@@ -55,7 +57,7 @@ def detect(
                 record.id,
                 longest,
             )
-        found = detector(record, model_input(record, longest, ENHANCE in manifest.preprocessing))
+        found = detector(record, model_input(record, closest, ENHANCE in manifest.preprocessing), coarser)
         return replace(record, status="checked", findings=Findings.join([record.findings, found]) if keep else found)
 
     def describe(header: Header) -> Header:

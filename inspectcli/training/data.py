@@ -167,11 +167,18 @@ class Pictures:
     `size` is the longer side, or gives it for a record.
     """
 
-    def __init__(self, size: int | Callable[[Record], int], failures: Failures, *, enhanced: bool = False) -> None:
+    def __init__(
+        self,
+        size: int | Callable[[Record], int],
+        failures: Failures,
+        *,
+        enhanced: bool = False,
+        room: int = CACHE_BYTES,
+    ) -> None:
         self.longest = size if callable(size) else lambda _: size
         self.failures, self.enhanced = failures, enhanced
         self._kept: dict[Record, np.ndarray | None] = {}
-        self._room = CACHE_BYTES
+        self._room = room
         self._lock = threading.Lock()
 
     def __getitem__(self, record: Record) -> np.ndarray | None:

@@ -148,6 +148,8 @@ class Job[P: Plan, S](ABC):
             self.net, self.recipe, self.hardware.dtype, self.shares.pool, inherited=self.inherited
         )
         self.val = [self.data.val[index] for index in np.random.default_rng(self.seed).permutation(len(self.data.val))]
+        self.epoch = len(self.data.train)
+        """The samples in one pass over the data."""
         self.shapes = 1
         """How many input shapes validation has the graph compiled for."""
         self.validation_seconds = 0.0
@@ -191,7 +193,10 @@ class Job[P: Plan, S](ABC):
 
     def validate(self) -> dict[str, float]:
         """The averaged network's headline figures."""
-        return self.headlines(self._timed_score(TorchEngine(self.modules["average"])))
+        start = time.monotonic()
+        scores = self.score(TorchEngine(self.modules["average"], bf16=self.hardware.dtype == torch.bfloat16))
+        self.validation_seconds = min(time.monotonic() - start, self.validation_seconds or math.inf)
+        return self.headlines(scores)
 
     def validation_loss(self) -> float:
         """What a recipe with `patience` watches."""
@@ -218,17 +223,11 @@ class Job[P: Plan, S](ABC):
         self.state.validation_pictures = count
         return results
 
-    def _timed_score(self, engine: Engine) -> S:
-        start = time.monotonic()
-        scores = self.score(engine)
-        self.validation_seconds = min(time.monotonic() - start, self.validation_seconds or math.inf)
-        return scores
-
     def _seconds_for(self, precision: str) -> float:
         """What it takes to make and validate one precision's graph."""
         layers = max(1, sum(isinstance(module, nn.Conv2d) for module in self.net.modules()) / 30)
         making = {"fp32": 0.5, "bf16": 0, "int8": 1}[precision] + 0.06 * self.shapes
-        return making * layers * self._gauge + self.validation_seconds
+        return making * layers * self._gauge + self.validation_seconds * (2 if precision == "fp32" else 1)
 
     def reserve(self) -> float:
         """The seconds to keep for the last validation and the export."""
@@ -253,7 +252,7 @@ class Job[P: Plan, S](ABC):
         model = Model(path, manifest, parts)
         engine = CpuEngine(model, "fp32", self.shares.count)
         export.check_agreement(engine, TorchEngine(net), examples[-1])
-        scores = self._timed_score(engine)
+        scores = self.score(engine)
         headline, exact = next(iter(self.headlines(scores).items()))
         figures = {"fp32": exact}
         for precision in native_precisions()[-2::-1]:

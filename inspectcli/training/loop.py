@@ -81,7 +81,7 @@ def _validate(job: Job[Any, Any], losses: dict[str, float]) -> None:
         "%3.0f%%  %d:%02d  epoch %.1f  loss %.3f (%s)  %s",
         100 * state.progress,
         *divmod(round(job.budget.spent), 60),
-        state.seen / len(job.data.train),
+        state.seen / job.epoch,
         sum(losses.values()),
         ", ".join(f"{name} {value:.3f}" for name, value in losses.items()),
         "  ".join(f"{name} {value:.3f}" for name, value in figures.items()),

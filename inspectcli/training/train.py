@@ -81,12 +81,12 @@ def train(
         plan = msgspec.to_builtins(_plan(kind, dataset, settings, earlier))
         state = State(task, msgspec.to_builtins(settings), dataset.fingerprint(), plan)
     recipe = kind.PRESETS[settings.preset].recipe if settings.preset else Recipe()
-    samples = settings.epochs and settings.epochs * len(dataset.train)
-    budget = Budget(samples, settings.minutes and settings.minutes * 60, started, state.spent)
+    budget = Budget(None, settings.minutes and settings.minutes * 60, started, state.spent)
     hardware = Hardware.find(device)
     batches = [phase.batch or state.plan["batch"] for phase in recipe.phases] or [state.plan["batch"]]
     with sharing(min(batches), (threads or cores()) if hardware.device == "cpu" else 1) as shares:
         job = kind(Run(dataset, settings, recipe, state, hardware, shares, budget, failures, earlier))
+        budget.samples = settings.epochs and settings.epochs * job.epoch
         if resume:
             checkpoint.restore(saved, job.modules, job.optimisers)
             log.info("resuming at step %d, %.0f%% of the way", state.step, 100 * state.progress)
@@ -163,7 +163,7 @@ def _history(job: Job[Any, Any], earlier: Model | None) -> dict[str, Any]:
         "data_sha256": state.data,
         **({"init_sha256": earlier.sha256} if earlier else {}),
         "minutes": job.settings.minutes,
-        "epochs": round(state.seen / len(records), 1),
+        "epochs": round(state.seen / job.epoch, 1),
         "steps": state.step,
         "best_step": state.best_step,
         "window": job.plan.window,

@@ -40,14 +40,14 @@ class Document(msgspec.Struct):
     licenses: Any = None
 
 
-def is_results(data: bytes) -> bool:
+def is_list(data: bytes) -> bool:
     """Whether a JSON document is a list, in any Unicode encoding."""
     return data[:4096].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"[")
 
 
 def read(data: bytes, name: object, folder: Path, options: ReadOptions) -> Stream:
     """Read a COCO document whose pictures are named from `folder`."""
-    if is_results(data):
+    if is_list(data):
         raise InputError(f"{name}: a bare list names no pictures; give it to `inspect evaluate` with its --truth")
     document: Document = parse_json(data, name, Document)
     info = document.info if isinstance(document.info, dict) else {}

@@ -12,6 +12,7 @@ from inspectcli.core.errors import InputError, some
 from inspectcli.io import facts, listing, pictures
 from inspectcli.io.files import parse_json, read_bytes
 from inspectcli.io.labels import class_folders, yolo
+from inspectcli.io.labels.coco import is_list
 from inspectcli.io.labels.tree import Tree
 from inspectcli.io.staging import ANNOTATIONS
 
@@ -31,8 +32,8 @@ class Keys(msgspec.Struct):
 
 def kind_of_json(data: bytes, name: object) -> str | None:
     """`results` is a detector's output, which is never a folder's labels."""
-    start = data[: 1 << 16].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    if start.startswith(b"["):
+    if is_list(data):
+        start = data[: 1 << 16].replace(b"\0", b"")
         tasks = (
             re.search(rb'"(data|annotations|annotation_id|completions)"\s*:', start) and b'"category_id"' not in start
         )
