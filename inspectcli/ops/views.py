@@ -23,7 +23,7 @@ WIDEST_STEP = 4.5
 """One view is at most this many times coarser than the last."""
 UNUSUAL = 2
 """A picture this many times longer than any in training may be a sharper photo of the same, or show much more."""
-THINNEST = 8
+SEAM_SLACK = 8
 SLACK = 1.25
 """Objects within this factor of the border between two views are reported by both."""
 PIECE_INSIDE = 0.8
@@ -54,9 +54,7 @@ class Tiling(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if own > UNUSUAL * first and not exactly:  # Look both ways, and at the scales between.
             steps = math.ceil(math.log(own / first, WIDEST_STEP))
             sides = [*np.geomspace(own, first, steps, endpoint=False), *sides]
-        return [
-            max(1, round(side)) for side in sides if side == sides[0] or side * min(width, height) >= THINNEST * longest
-        ]
+        return [max(1, round(side)) for side in sides]
 
     def home(self, lengths: np.ndarray) -> np.ndarray:
         """The view of each object, from its longer side in the closest view's pixels."""
@@ -81,19 +79,20 @@ def tiles(width: int, height: int, overlap: int) -> list[Window]:
 
 def owned(found: Findings, tile: Window, width: int, height: int, overlap: int) -> Findings:
     """A tile's findings, less those so near a seam that the neighbour sees them better."""
-    inner = np.not_equal(tile, (0, 0, width, height)) * max(0, overlap / 2 - THINNEST)
+    inner = np.not_equal(tile, (0, 0, width, height)) * max(0, overlap / 2 - SEAM_SLACK)
     centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2 + tile[:2]
     return found[((centres >= inner[:2] + tile[:2]) & (centres <= tile[2:] - inner[2:])).all(axis=1)]
 
 
 def combine(
-    parts: Sequence[Findings], scales: Sequence[float], reach: int, thresholds: Mapping[str, float]
+    parts: Sequence[Findings], scales: Sequence[float], tiling: Tiling, thresholds: Mapping[str, float]
 ) -> Findings:
     """One finding per object from those of all views, closest first, whose boxes are in the photo's pixels."""
-    found = Findings.of()
+    found, reach = Findings.of(), tiling.reach
     for view in reversed(range(len(parts))):
         lengths = boxes.sizes(parts[view].boxes).max(axis=1)
-        large_enough = (view == 0) | (lengths * scales[view - 1] >= reach / SLACK)
+        # A small object is left to the closer view, if the network learnt at that scale.
+        large_enough = (view <= len(parts) - len(tiling.views)) | (lengths * scales[view - 1] >= reach / SLACK)
         # What is too long for its view still stands if no coarser view sees it, as happens with a thin crack.
         part, fits = parts[view][large_enough], lengths[large_enough] * scales[view] <= SLACK * reach
         kin = part.labels[:, None] == found.labels

@@ -18,6 +18,8 @@ from inspectcli.runtime.engines import Engine
 UNTILED = Tiling(scale=1e-9, fixed=False, views=(1,), reach=256, overlap=256)
 """For a model that stores no tiling: pictures are scaled to its input size."""
 JOINED = 1000
+THINNEST = 8
+"""A coarse view of a strip shows nothing below this many pixels across."""
 MAX_GUESSES = 5000
 """How many of a class's raw guesses in one picture are weighed at most."""
 WEAK_GUESSES, WEAK_FINDINGS = 400, 100
@@ -53,11 +55,12 @@ class Detector:
         parts, scales = [], []
         for side in (None, *coarser):
             pixels = resize(pixels, *fitted_size(record.width, record.height, side)) if side else pixels
-            found, (height, width) = self._view(record, pixels), pixels.shape[:2]
+            height, width = pixels.shape[:2]
+            found = Findings.of() if side and min(height, width) < THINNEST else self._view(record, pixels)
             scale = (record.width / width, record.height / height) * 2
             parts.append(replace(found, boxes=(found.boxes * scale).round(2)))
             scales.append(max(width, height) / max(record.width, record.height))
-        found = views.combine(parts, scales, self.tiling.reach, self.thresholds) if coarser else parts[0]
+        found = views.combine(parts, scales, self.tiling, self.thresholds) if coarser else parts[0]
         return self._ranked(found)
 
     def _view(self, record: Record, pixels: np.ndarray) -> Findings:

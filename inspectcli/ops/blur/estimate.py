@@ -81,7 +81,9 @@ class _Scale:
         """Wires put most of a picture's energy into a few frequencies, which must not outvote the rest."""
 
     def _smoothed(self, power: np.ndarray) -> np.ndarray:
-        down, across = (np.exp(-0.5 * (fft.fftfreq(side) * side / 8) ** 2, dtype=np.float32) for side in self.grid.shape)
+        down, across = (
+            np.exp(-0.5 * (fft.fftfreq(side) * side / 8) ** 2, dtype=np.float32) for side in self.grid.shape
+        )
         return abs(fft.rfft2(fft.irfft2(power, self.grid.shape) * down[:, None] * across).real)
 
     def refined(self, kernel: np.ndarray, prices: tuple[float, ...]) -> np.ndarray:
