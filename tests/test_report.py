@@ -165,13 +165,24 @@ def test_bad_usage_changes_nothing(folder, options, message):
 
 @pytest.mark.parametrize(("name", "orientation"), [("a.jpg", 6), ("a.jpg", None), ("deep.png", None)])
 def test_close_ups_show_the_upright_picture_at_any_size_and_depth(name, orientation):
-    pixels = card(4000, 3000) if name == "a.jpg" else card(4000, 3000)[..., 0].astype(np.uint16) * 16
-    found = Findings.of([[100, 100, 900, 600]], ["crack"])
+    pixels = card(2400, 1800) if name == "a.jpg" else card(2400, 1800)[..., 0].astype(np.uint16) * 16
+    found = Findings.of([[50, 50, 550, 400]], ["crack"])
     record = replace(*inspectcli.read(save(name, pixels, orientation)), status="checked", findings=found)
     (photo,) = inspectcli.report(stream(record), "report").photos
     assert close_up().shape == (480, 640, 3) and close_up()[240, 320].min() > 230 and close_up()[-1, -1].max() < 70
     with Image.open(Path("report", photo.src)) as copy:
-        assert copy.size == (1600, 1200) and not copy.getexif()
+        assert copy.width * 3 == copy.height * 4 and not copy.getexif()
+
+
+def test_a_small_photo_is_copied_without_its_tags_or_what_follows_it():
+    tags = Image.Exif()
+    tags[0x013B] = "private"
+    path = save("a.jpg", exif=tags, comment="private", xmp=b"private", progressive=True)
+    path.write_bytes(path.read_bytes() + b"private")
+    record = replace(*inspectcli.read(path), status="checked", findings=Findings.of([BOX], ["crack"]))
+    copy = Path("report", inspectcli.report(stream(record), "report").photos[0].src)
+    assert b"private" not in copy.read_bytes()
+    np.testing.assert_array_equal(Image.open(copy), Image.open(path))
 
 
 def test_a_defect_on_overlapping_crops_is_listed_once_with_the_pixels_of_the_pipe():

@@ -10,7 +10,7 @@ from inspectcli.core.records import Rle
 
 PATH_WIDTH = 12
 """A wider region is shrunk to about this mean width before its middle is followed."""
-STEPS = ((0, 1), (1, -1), (1, 0), (1, 1))
+STEPS = np.array([(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right])
 
 
 class Size(NamedTuple):
@@ -74,20 +74,17 @@ def _middle(depth: np.ndarray) -> np.ndarray:
 
     columns, depths = depth.shape[1], depth.ravel()
     places = np.flatnonzero(depths > 0)
-    starts = [np.flatnonzero(depths[places + down * columns + right]) for down, right in STEPS]
-    ends = [
-        np.searchsorted(places, places[start] + down * columns + right)
-        for start, (down, right) in zip(starts, STEPS, strict=True)
-    ]
-    start, end = np.concatenate(starts), np.concatenate(ends)
-    lengths = np.repeat(np.hypot(*np.transpose(STEPS)), [len(each) for each in starts])
-    shape = (len(places), len(places))
-    plain = csr_array((lengths, (start, end)), shape)
-    first = int(dijkstra(plain, False, 0).argmax())
-    path = [int(dijkstra(plain, False, first).argmax())]
+    around = places[:, None] + STEPS @ (columns, 1)
+    linked = depths[around] > 0
+    start, step = np.nonzero(linked)
+    end = np.searchsorted(places, around[linked]).astype(np.int32)
+    offsets = np.searchsorted(start, np.arange(len(places) + 1)).astype(np.int32)
+    graph = csr_array((np.hypot(*STEPS.T)[step], end, offsets), (len(places), len(places)))
+    first = int(dijkstra(graph, indices=0).argmax())
+    path = [int(dijkstra(graph, indices=first).argmax())]
     # The shortest way would cut every bend. Steps far from the edge are made cheaper.
-    central = csr_array((lengths / (depths[places[start]] + depths[places[end]]) ** 2, (start, end)), shape)
-    previous = dijkstra(central, False, first, return_predecessors=True)[1].tolist()
+    graph.data /= (depths[places][start] + depths[places][end]) ** 2
+    previous = dijkstra(graph, indices=first, return_predecessors=True)[1].tolist()
     while path[-1] != first:
         path.append(previous[path[-1]])
     return np.stack(np.divmod(places[path], columns)[::-1], axis=1)

@@ -5,11 +5,12 @@ import math
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from inspectcli.core.errors import InputError, counted, some
-from inspectcli.core.pool import ordered_map
+from inspectcli.core.pool import is_large, ordered_map
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Header, Stream
 from inspectcli.io.facts import Paths
@@ -67,7 +68,8 @@ def report(
     with writing(path), staged(path) as staging:
         index = staging.place(staging.claim(ANNOTATIONS))
         records = _readable(numbers.given(today.records()), header)
-        entries = ordered_map(lambda one: entry(one, path, settings["mm_per_px"]), records, threads, heavy=defects_of)
+        work = partial(entry, store=report_folder.PictureStore(staging), mm_per_px=settings["mm_per_px"])
+        entries = ordered_map(work, records, threads, heavy=lambda record: is_large(record) and defects_of(record))
         with index.open("wb") as out:
             coco_writer.write(Stream(described, []), failures.watch(_taken(entries, tally, staging)), out, Paths(path))
         rows = sorted(tally.rows, key=lambda row: row.number)
@@ -134,11 +136,8 @@ def _readable(records: Iterable[Record], header: Header) -> Iterable[Record]:
 
 
 def _taken(entries: Iterable[Entry], tally: Tally, staging: Staging) -> Iterator[Record]:
-    """Stage each entry's pictures and note its rows. What is left is its record, for the COCO file."""
+    """Note each entry's rows. What is left is its record, for the COCO file."""
     for each in entries:
-        for name, data in each.files.items():
-            if name not in staging.names:
-                staging.write(staging.claim(name), data)
         staging.protect(each.source)
         tally.add(each)
         yield saved(each.record)

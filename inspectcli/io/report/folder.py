@@ -1,8 +1,9 @@
 """A report's folder, which replaces only another report."""
 
+import hashlib
 import re
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from inspectcli.core.errors import InputError
 from inspectcli.io import listing
@@ -25,6 +26,23 @@ def check(folder: Path, given: object, inputs: Iterable[Path]) -> None:
             raise InputError(f"{folder / taken[0]}: is not from a report, so it is not replaced; name another folder")
         if any(map(folder.is_relative_to, inputs)) and listing.files_in(folder):
             raise InputError(f"{folder}: is part of the SOURCE, so its files count as inputs; write to a new folder")
+
+
+class PictureStore:
+    """Stages JPEG files, from any thread. Each is named by its content, so no page shows another run's picture."""
+
+    def __init__(self, staging: Staging) -> None:
+        self.staging = staging
+        self._folder = str(staging.place(PurePosixPath(PICTURES, "any")).parent)
+
+    def add(self, data: bytes) -> str:
+        """The file's name within the report."""
+        file = f"{hashlib.sha256(data).hexdigest()[:20]}.jpg"
+        name = PurePosixPath(text := f"{PICTURES}/{file}")
+        if self.staging.names.setdefault(text, name) is name:
+            with open(f"{self._folder}/{file}", "wb") as out:
+                out.write(data)
+        return text
 
 
 def finish(staging: Staging, report: Report, annotations: bytes, *, decimal_comma: bool) -> None:

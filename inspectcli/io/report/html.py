@@ -18,7 +18,7 @@ from inspectcli.io.report.contents import Report
 
 MARK = b'<meta name="generator" content="inspect report">'
 SCRIPTS = ("shared.js", "cards.js", "plots.js", "review.js", "list.js", "viewer.js", "keys.js")
-CHANGES = ("new", "grown", "unchanged", "not found again", "not seen")
+UNITS = {"size": " px", "speed": " m/s", "max_turn": "°", "overlap": " px", "block": " px"}
 
 
 def is_report(path: Path) -> bool:
@@ -45,7 +45,7 @@ def page(report: Report, annotations: bytes, folder: Path) -> bytes:
     }
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"counted": counted, "thousands": "{:,}".format, "clock": _clock, "day": _day}
-    changes = Counter(row.change for row in report.rows)
+    statuses = Counter(each for row in report.rows for each in (row.status, row.change, row.review) if each)
     text = environment.from_string(_source("page.html")).render(
         report=report,
         coverage=coverage,
@@ -54,7 +54,7 @@ def page(report: Report, annotations: bytes, folder: Path) -> bytes:
         today=date.today().isoformat(),
         days=sorted(coverage.days),
         classes=_classes(report, colours),
-        changes=[(name, changes[name]) for name in CHANGES] if report.settings["history"] else [],
+        statuses=statuses.most_common(12),
         steps=_steps(stages),
         style=Markup(_source("screen.css") + _source("print.css")),
         script=Markup("\n".join(map(_source, SCRIPTS))),
@@ -115,7 +115,7 @@ def _settings(stage: dict[str, Any]) -> str:
             words.append(f"compared with {', '.join(Path(each).name for each in values)}")
         else:
             text = "" if value is True else "/".join(f"{v:g}" if isinstance(v, float) else str(v) for v in values)
-            words.append(f"{name.replace('_', ' ')} {text}".strip())
+            words.append(f"{name.replace('_', ' ')} {text}{UNITS.get(name, '')}".strip())
     return ", ".join(words)
 
 

@@ -1,6 +1,5 @@
 """The pictures of a report: close-ups, and a copy of each photo that has a defect."""
 
-import hashlib
 import math
 from collections.abc import Sequence
 
@@ -10,10 +9,10 @@ import numpy as np
 from inspectcli.core import masks
 from inspectcli.core.pixels import fitted_size, resize, to_rgb8
 from inspectcli.core.records import Record, Rle
-from inspectcli.io.files import read_bytes
+from inspectcli.io import pictures
 from inspectcli.io.loading import load_scaled
 from inspectcli.io.report.contents import View
-from inspectcli.io.report.folder import PICTURES
+from inspectcli.io.report.folder import PictureStore
 from inspectcli.ops import tiling
 
 CLOSE_UP, PHOTO = 640, 1600
@@ -21,19 +20,15 @@ CLOSE_UP, PHOTO = 640, 1600
 LEAST_WINDOW = 128
 STAND_OFF = 0.015
 QUALITY, FULL_QUALITY = 85, 95
-PLAIN_JPEG_BYTES = 1 << 20
+COPIED_BYTES = 1 << 20
+START_OF_SCAN, JFIF, ADOBE = b"\xff\xda", b"\xff\xe0", b"\xff\xee"
 
 
 class Evidence:
-    """Makes JPEG files in memory. Each is named by its content, so a page never shows another run's picture."""
+    """Makes the JPEG files. It may be used from several threads."""
 
-    def __init__(self) -> None:
-        self.files: dict[str, bytes] = {}
-
-    def _add(self, data: bytes) -> str:
-        name = f"{PICTURES}/{hashlib.sha256(data).hexdigest()[:20]}.jpg"
-        self.files[name] = data
-        return name
+    def __init__(self, store: PictureStore) -> None:
+        self._add = store.add
 
     def _encoded(self, pixels: np.ndarray, longest: int, quality: int = QUALITY) -> str:
         if max(pixels.shape[:2]) > longest:
@@ -50,25 +45,42 @@ class Evidence:
             for box, span in zip(boxes, spans, strict=True)
         ]
         shrinks = [max(right - left, bottom - top) / CLOSE_UP for left, top, right, bottom in windows]
-        pixels = to_rgb8(*load_scaled(record, min(*shrinks, max(record.width, record.height) / PHOTO)))
+        copy = _bare_jpeg(record) if whole else None
+        if whole and not copy:
+            shrinks.append(max(record.width, record.height) / PHOTO)
+        pixels = to_rgb8(*load_scaled(record, min(shrinks)))
         scale = pixels.shape[1] / record.width
         views = []
         for box, window in zip(boxes, windows, strict=True):
             left, top, right, bottom = (round(edge * scale) for edge in window)
             part = pixels[min(top, len(pixels) - 1) : max(bottom, top + 1), left : max(right, left + 1)]
             views.append(View(self._encoded(part, CLOSE_UP), window, box))
-        return views, self._whole(record, pixels) if whole else None
-
-    def _whole(self, record: Record, pixels: np.ndarray) -> str:
+        if not whole:
+            return views, None
         if is_kept_whole(record):
-            return self._encoded(pixels, max(pixels.shape), FULL_QUALITY)
-        is_file = record.path and record.pixels is None and record.frame is None and not record.window
-        if record.path and is_file and max(record.width, record.height) <= PHOTO:
-            data = read_bytes(record.path)
-            # A JPEG with EXIF or XMP is encoded anew: its tags and its embedded preview are not for the client.
-            if len(data) <= PLAIN_JPEG_BYTES and data.startswith(b"\xff\xd8") and b"\xff\xe1" not in data:
-                return self._add(data)
-        return self._encoded(pixels, PHOTO)
+            return views, self._encoded(pixels, max(pixels.shape), FULL_QUALITY)
+        return views, self._add(copy) if copy else self._encoded(pixels, PHOTO)
+
+
+def _bare_jpeg(record: Record) -> bytes | None:
+    """A small upright JPEG needs no encoding, but its tags and embedded previews are not for the client."""
+    if not record.path or record.pixels is not None or record.window or record.frame is not None:
+        return None
+    try:
+        data = record.path.read_bytes() if record.path.stat().st_size <= COPIED_BYTES else b""
+    except OSError as error:
+        raise pictures.unreadable(record.path, error) from error
+    if not data.startswith(b"\xff\xd8") or (b"Exif\0" in data and pictures.probe(record.path)[0].orientation != 1):
+        return None
+    kept, at = [data[:2]], 2
+    while (marker := data[at : at + 2]) != START_OF_SCAN:
+        if not b"\xff\xc0" <= marker <= b"\xff\xfe":
+            return None
+        end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
+        if marker <= JFIF or marker == ADOBE:
+            kept.append(data[at:end])
+        at = end
+    return b"".join([*kept, data[at : data.find(pictures.JPEG_END, at) + 2]])
 
 
 def is_kept_whole(record: Record) -> bool:

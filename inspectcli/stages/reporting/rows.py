@@ -9,6 +9,7 @@ from typing import Any
 from inspectcli.core.errors import PictureError
 from inspectcli.core.records import Record
 from inspectcli.io.report.contents import Photo, Row
+from inspectcli.io.report.folder import PictureStore
 from inspectcli.stages.reporting import evidence
 from inspectcli.stages.reporting.defects import DEFECT, EARLIER, NOT_FOUND, defects_of, is_blurred
 from inspectcli.stages.visits import referred
@@ -26,15 +27,14 @@ class Entry:
     """The file that it came from."""
     photo: Photo | None = None
     rows: list[Row] = field(default_factory=list)
-    files: dict[str, bytes] = field(default_factory=dict)
 
 
-def entry(record: Record, folder: Path, mm_per_px: float | None) -> Entry:
+def entry(record: Record, store: PictureStore, mm_per_px: float | None) -> Entry:
     """A picture that cannot be read fails, and its defects are listed all the same."""
     if not (listed := defects_of(record)):
         return Entry(replace(record, pixels=None, decoder=None), record.path)
     rows = [_row(record, index, mm_per_px or 1) for index in listed]
-    made, src, boxes = evidence.Evidence(), None, [row.box for row in rows]
+    made, src, boxes = evidence.Evidence(store), None, [row.box for row in rows]
     try:
         if not record.width or not record.height:
             raise PictureError(record.error or f"{record.id}: has no size; read the picture again")
@@ -55,8 +55,8 @@ def entry(record: Record, folder: Path, mm_per_px: float | None) -> Entry:
     )  # fmt: skip
     source = record.path
     if src and evidence.is_kept_whole(record):
-        record = replace(record, path=folder / src, window=None)
-    return Entry(replace(record, pixels=None, decoder=None), source, photo, rows, made.files)
+        record = replace(record, path=store.staging.folder / src, window=None)
+    return Entry(replace(record, pixels=None, decoder=None), source, photo, rows)
 
 
 def video_of(record: Record) -> str | None:
@@ -116,7 +116,8 @@ def _row(record: Record, index: int, scale: float) -> Row:
 def _notes(record: Record, label: str, attributes: dict[str, Any]) -> list[str]:
     defect, blur = attributes[DEFECT], record.attributes.get("blur")
     notes = [
-        _text(attributes.get("reason")),
+        not (attributes.get("status") == "loose" and attributes.get("rotation_deg"))
+        and _text(attributes.get("reason")),
         defect.get("why"),
         defect.get("change") == NOT_FOUND and "stays open until a review closes it",
         attributes.get("frames") == 1 and "seen in a single frame",

@@ -45,7 +45,7 @@ const degrees = (turn) => (turn === null ? "?" : `${turn > 0 ? "+" : ""}${turn.t
 
 function sizeLines(row) {
   if (row.rotation_deg !== undefined) {
-    const turns = row.turns_deg?.length > 1 && `By visit: ${row.turns_deg.map(degrees).join(", ")}`;
+    const turns = row.turns_deg?.length > 1 && `Since each visit: ${row.turns_deg.map(degrees).join(", ")}`;
     return [`Turned ${Math.abs(row.rotation_deg).toFixed(1)}° ${row.rotation_deg < 0 ? "" : "anti"}clockwise`, turns];
   }
   if (row.length === undefined || row.status === "missing") return [];
@@ -83,12 +83,12 @@ function card(row) {
     html("span", { class: "id" }, `#${row.number}`),
     dot(colours.get(labelOf(row))),
     html("span", { class: "label" }, labelOf(row)),
-    row.score !== undefined && html("small", {}, `score ${row.score.toFixed(2)}`),
   );
   return html(
     "article",
     { class: `card ${isClosed(row) ? "closed" : ""}`, "data-number": row.number },
     views(row),
+    row.score !== undefined && html("p", { class: "score" }, `score ${row.score.toFixed(2)}`),
     html(
       "div",
       { class: "text" },
