@@ -72,7 +72,7 @@ class Run:
         truth = []
         with av.open(str(path), "w") as container:
             stream = container.add_stream("libx264", RATE, {"preset": "ultrafast", "crf": "23"})
-            stream.width, stream.height = self.size
+            stream.cctx.width, stream.cctx.height = self.size
             for frame, seen in self.frames():
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "bgr24")))
                 truth.append(seen)

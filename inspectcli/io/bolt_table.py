@@ -16,6 +16,7 @@ from inspectcli.io.files import read_text
 
 COLUMNS = {
     "picture": ("after", "picture", "file", "pair"),
+    "before": ("before",),
     "bolt": ("nut", "bolt"),
     "x": ("after_x", "x"),
     "y": ("after_y", "y"),
@@ -33,6 +34,7 @@ class Row:
     bolt: str
     centre: tuple[float, float] | None
     attributes: dict[str, Any]
+    before: str = ""
 
 
 def is_table(source: object) -> bool:
@@ -68,7 +70,8 @@ def _row(cells: dict[str, str], place: str) -> Row:
 
     x, y, status = number("x"), number("y"), cells["status"].lower()
     attributes = {"status": WORDS.get(status, status), "rotation_deg": number("turn")}
-    return Row(place, cells["picture"], cells["bolt"], None if x is None or y is None else (x, y), attributes)
+    centre = None if x is None or y is None else (x, y)
+    return Row(place, cells["picture"], cells["bolt"], centre, attributes, cells["before"])
 
 
 def records(rows: Sequence[Row], found: Sequence[Record]) -> list[Record]:
