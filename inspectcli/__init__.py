@@ -23,12 +23,18 @@ if TYPE_CHECKING:
     from inspectcli.stages.augment import augment as augment
     from inspectcli.stages.check import check as check
     from inspectcli.stages.crop import crop as crop
+    from inspectcli.stages.deblur import deblur as deblur
     from inspectcli.stages.detect import detect as detect
     from inspectcli.stages.draw import draw as draw
     from inspectcli.stages.enhance import enhance as enhance
     from inspectcli.stages.evaluate import evaluate as evaluate
     from inspectcli.stages.merge import merge as merge
+    from inspectcli.stages.pair import pair as pair
+    from inspectcli.stages.report import report as report
+    from inspectcli.stages.segment import segment as segment
     from inspectcli.stages.split import split as split
+    from inspectcli.stages.topo_filter import topo_filter as topo_filter
+    from inspectcli.stages.track import track as track
     from inspectcli.training.train import train as train
 
 _HOMES = {

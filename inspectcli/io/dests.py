@@ -11,7 +11,7 @@ from typing import IO
 from inspectcli.core.errors import InputError
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
-from inspectcli.io import jsonl, listing, pictures
+from inspectcli.io import exif, jsonl, listing, pictures
 from inspectcli.io.facts import Paths
 from inspectcli.io.files import absolute, publish, read_bytes, refuse_overwrite, scratch, writing
 from inspectcli.io.labels import coco_writer, exports, sniff
@@ -114,7 +114,7 @@ def _stage_pictures(
         nonlocal worth_indexing
         for record in records:
             made = record.frame is not None or (record.origin and record.origin.kind != "copy")
-            worth_indexing |= bool(made or record.status != "unlabelled" or record.attributes.keys() - {"enhanced"})
+            worth_indexing |= bool(made or record.status != "unlabelled" or exif.untold(record.attributes))
             yield record
 
     index = staging.claim(ANNOTATIONS)

@@ -38,7 +38,7 @@ def _misnamed(id: str, path: Path) -> Record | None:
     return Record(id.encode(errors="replace").decode(), None).failed(f"{printable}: the name is not UTF-8; rename it")
 
 
-def _whole(record: Record, shrink: float = 1) -> np.ndarray:
+def _whole(record: Record, shrink: float = 1, grey: bool = False) -> np.ndarray:
     """The picture or frame that a record is, or is a window on."""
     if record.decoder:
         pixels = record.decoder()
@@ -47,20 +47,18 @@ def _whole(record: Record, shrink: float = 1) -> np.ndarray:
     elif video.is_video(record.path):
         pixels = video.frame_at(record.path, record.seconds or 0)
     else:
-        pixels, picture = pictures.decode(record.path, shrink)
-        if shrink > 1 and (picture.width, picture.height) == (record.width, record.height):
-            return pixels
-        if shrink > 1:
+        pixels, picture = pictures.decode(record.path, shrink, grey)
+        if shrink > 1 and (picture.width, picture.height) != (record.width, record.height):
             raise PictureError(resized(record.path, (picture.width, picture.height), (record.width, record.height)))
     return pixels
 
 
-def load_scaled(record: Record, shrink: float = 1) -> tuple[np.ndarray, Levels]:
+def load_scaled(record: Record, shrink: float = 1, *, grey: bool = False) -> tuple[np.ndarray, Levels]:
     """A record's upright pixels at their own depth, and their black and white. A crop has those of its photo.
 
-    The pixels may come up to `shrink` times smaller than the record.
+    The pixels may come up to `shrink` times smaller than the record. With `grey`, they may come without colour.
     """
-    whole = pixels = _whole(record, 1 if record.window else shrink) if record.pixels is None else record.pixels
+    whole = pixels = _whole(record, 1 if record.window else shrink, grey) if record.pixels is None else record.pixels
     if record.window and record.pixels is None:
         left, top, right, bottom = record.window
         pixels = whole[top:bottom, left:right]

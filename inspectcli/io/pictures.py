@@ -89,8 +89,7 @@ def probe(path: Path) -> tuple[Picture, dict[str, Any]]:
             log.warning("%s: has several pages and only the first is read; save each page as its own file", path)
         tags = exif_of(image)
         facts: dict[str, Any] = {"time": exif.time_of(tags), "position": exif.position_of(tags, xmp_of(image))}
-        if tags.get(ExifTags.Base.Software) == exif.ENHANCED:
-            facts["attributes"] = {"enhanced": True}
+        facts["attributes"] = exif.marks_of(tags)
         _require_end(image)
         return picture, facts
 
@@ -106,21 +105,21 @@ def _require_end(image: Image.Image) -> None:
                 raise EOFError("its end is missing")
 
 
-def decode(path: Path, shrink: float = 1) -> tuple[np.ndarray, Picture]:
-    """The upright pixels at the file's own depth. A JPEG may come up to `shrink` times smaller, which is faster."""
+def decode(path: Path, shrink: float = 1, grey: bool = False) -> tuple[np.ndarray, Picture]:
+    """The upright pixels at the file's own depth. For speed, a JPEG may come `grey`, or up to `shrink` times less."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise unreadable(path, error) from error
-    return decode_bytes(data, path, shrink)
+    return decode_bytes(data, path, shrink, grey)
 
 
-def decode_bytes(data: bytes, name: object, shrink: float = 1) -> tuple[np.ndarray, Picture]:
+def decode_bytes(data: bytes, name: object, shrink: float = 1, grey: bool = False) -> tuple[np.ndarray, Picture]:
     """As `decode`, from a file's content."""
     with opened(io.BytesIO(data), name) as image:
         picture = _header(image)
         if image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L"):
-            pixels = _decode_jpeg(data, image.mode, shrink)
+            pixels = _decode_jpeg(data, "L" if grey else image.mode, shrink)
         elif image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[:1]):
             pixels = _opencv(data, cv2.IMREAD_UNCHANGED)  # Pillow would keep only the top 8 bits of deep colour.
             if pixels.ndim == 3:
