@@ -1,0 +1,28 @@
+"""The crane steel paper's student on surface-patches, at several weights of its teacher, for equal steps."""
+
+import argparse
+import json
+import statistics
+
+from class_sets import surface_patches
+from common import INSPECT, timed
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--epochs", type=int, default=40)
+parser.add_argument("--seeds", type=int, default=3)
+parser.add_argument("--backbone", default="resnet18.a1_in1k", help="the teacher, which is fine-tuned once for all")
+options = parser.parse_args()
+train, val = (surface_patches() / part for part in ("train", "val"))
+
+
+def accuracy(model: str, *settings: object) -> float:
+    timed([INSPECT, "train", "classify", train, model, "--val", val, *settings])
+    timed([INSPECT, "classify", val, "found.json", "--model", model])
+    return json.loads(timed([INSPECT, "evaluate", "found.json", "--truth", val, "--json"]).output)["accuracy"]
+
+
+print(f"teacher   {accuracy('teacher.model', '--backbone', options.backbone, '--epochs', 8):.3f}", flush=True)
+for beta in (0, 0.2, 0.5):
+    paper = "--preset", "crane-steel", "--teacher", "teacher.model", "--beta", beta, "--epochs", options.epochs
+    own = [accuracy("student.model", *paper, "--seed", seed) for seed in range(options.seeds)]
+    print(f"beta {beta:<4} {statistics.mean(own):.3f}  ({', '.join(f'{each:.3f}' for each in own)})", flush=True)
