@@ -102,6 +102,11 @@ def test_a_twin_that_arrives_where_the_first_was_stays_apart():
     assert [row["frames"] for row in rows(track(panned([0, 30, 60, 90], found)))] == [2, 2]
 
 
+def test_a_second_box_on_a_defect_is_no_second_defect():
+    found = [[(200, "rust", 0.9)], [(200, "rust", 0.9), (205, "rust", 0.3), (215, "rust", 0.3)], [(200, "rust", 0.9)]]
+    assert sorted(row["frames"] for row in rows(track(panned([0, 30, 60], found)))) == [1, 3]
+
+
 def test_a_class_that_flickers_is_one_defect_and_two_on_one_spot_are_two():
     rust, wire = (200, "rust", 0.5), (200, "wire", 0.9)
     (record,) = (each for each in track(panned([0, 9, 18], [[rust], [wire], [rust]])) if len(each.findings))

@@ -1,13 +1,12 @@
 """Following fixed defects through moving pictures: where each should be now, and which finding that is."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from inspectcli.core import boxes
-from inspectcli.core.records import column
+from inspectcli.core.records import Findings, column
 from inspectcli.ops.motion import Motion
 
 REACH = 0.4
@@ -18,6 +17,7 @@ GUESSES = (0, 0.2, 1)
 """The cost of finding a defect by its own cell's motion, by the main shift, and by its speed alone."""
 SIZE_RATIO = 3
 OTHER_CLASS_IOU = 0.5
+DOUBLE_IOU = 0.4
 STEADY = 3
 """The sightings after which a defect's own speed is trusted."""
 EDGE = 2
@@ -53,24 +53,23 @@ class Follower:
         self.speed: np.ndarray | None = None
         """That of the last defect which had a steady one."""
 
-    def step(
-        self, motion: Motion | None, found: np.ndarray, labels: Sequence[str], weak: np.ndarray
-    ) -> tuple[list[Trail], list[Trail]]:
-        """Take a frame's boxes. Returns the trail of each, and the trails that have ended."""
+    def step(self, motion: Motion | None, found: Findings, weak: np.ndarray) -> tuple[dict[int, Trail], list[Trail]]:
+        """Take a frame's findings. Returns the trail of each that is no double, and the trails that have ended."""
         for trail in self.trails:
             self._move(trail, motion)
-        partners = self._match(found, labels, weak) if self.trails and len(found) else {}
-        own = []
-        for index, box in enumerate(found):
-            if index in partners:
-                self._measure_speed(trail := partners[index], box)
-            else:
-                self.trails.append(trail := Trail(box, box, box, True))
-            trail.box = trail.dragged = trail.seen = box
+        own = self._match(found.boxes, found.labels, weak) if self.trails and len(found) else {}
+        for index, trail in own.items():
+            self._measure_speed(trail, found.boxes[index])
+        if len(own) < len(found):
+            for index in _newcomers(found, list(own)):
+                box = found.boxes[index]
+                own[index] = Trail(box, box, box, True)
+                self.trails.append(own[index])
+        for index, trail in own.items():
+            trail.box = trail.dragged = trail.seen = found.boxes[index]
             trail.sightings, trail.missed, trail.variance = trail.sightings + 1, 0, 0
             trail.weak &= bool(weak[index])
-            trail.votes[labels[index]] += 1
-            own.append(trail)
+            trail.votes[found.labels[index]] += 1
         ended = [trail for trail in self.trails if trail.lost or trail.missed > self.gap or self._has_left(trail)]
         self.trails = [trail for trail in self.trails if trail not in ended]
         return own, ended
@@ -108,14 +107,14 @@ class Follower:
         margin = trail.variance**0.5 + max(right - left, bottom - top)
         return max(-right, -bottom, left - self.width, top - self.height) > margin
 
-    def _match(self, found: np.ndarray, labels: Sequence[str], weak: np.ndarray) -> dict[int, Trail]:
+    def _match(self, found: np.ndarray, labels: np.ndarray, weak: np.ndarray) -> dict[int, Trail]:
         """The trail of each finding that has one. The best fits choose first, and weak findings last."""
         trails = [trail for trail in self.trails if not trail.lost]
         if not trails:
             return {}
         expected = np.array([[trail.box, trail.dragged, self._coasted(trail)] for trail in trails])
         doubt = np.sqrt([trail.variance for trail in trails])
-        same = np.equal.outer(column([trail.votes.most_common(1)[0][0] for trail in trails]), column(labels))
+        same = np.equal.outer(column([trail.votes.most_common(1)[0][0] for trail in trails]), labels)
         cut = self._cut(np.array([trail.seen for trail in trails])).any(axis=1)[:, None] | self._cut(found).any(axis=1)
         costs = (_costs(expected, doubt, found, same, cut) + np.array(GUESSES)[:, None]).min(axis=1)
         costs += 4 * (np.array([trail.weak for trail in trails])[:, None] | weak)
@@ -132,6 +131,22 @@ class Follower:
     def _coasted(self, trail: Trail) -> np.ndarray:
         speed = self._speed_of(trail)
         return trail.box if speed is None else trail.seen + (speed * trail.missed)[[0, 1, 0, 1]]
+
+
+def _newcomers(found: Findings, followed: list[int]) -> list[int]:
+    """The other findings, less the second boxes that a detector now and then puts on one defect.
+
+    Masks are never doubles, since the boxes of two cracks can be much the same.
+    """
+    boxed = np.array([mask is None for mask in found.masks])
+    doubles = (boxes.pairwise_iou(found.boxes, found.boxes) >= DOUBLE_IOU) & np.equal.outer(found.labels, found.labels)
+    taken, scores, new = np.zeros(len(found), bool), found.confidence, []
+    taken[followed] = True
+    for index in np.argsort(-scores, kind="stable").tolist():
+        if not taken[index] and not (boxed[index] and (doubles[index] & taken & (scores >= scores[index])).any()):
+            taken[index] = True
+            new.append(index)
+    return new
 
 
 def _costs(expected: np.ndarray, doubt: np.ndarray, found: np.ndarray, same: np.ndarray, cut: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from inspectcli.runtime.detector import UNTILED, Detector
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.enhance import model_input
+from inspectcli.stages.motion import Recorder
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def detect(
 ) -> Stream:
     """Replace each record's findings with the model's, or add to them with `keep`.
 
-    The model's own thresholds and scales apply unless `min_score` or `size` is given.
+    The model's own thresholds and scales apply unless `min_score` or `size` is given. Frames get their `motion` noted.
     """
     loaded = model if isinstance(model, Model) else load_model(model)
     loaded.require("detect")
@@ -44,7 +45,7 @@ def detect(
             "%s: found no %s in validation, so do not trust it to now; train it further", loaded.path, some(blind)
         )
     usual = manifest.training.get("largest_side", 0) * longest / manifest.input_size
-    warned = False
+    warned, motion = False, Recorder()
 
     def find(record: Record) -> Record:
         nonlocal warned
@@ -57,7 +58,9 @@ def detect(
                 record.id,
                 longest,
             )
-        found = detector(record, model_input(record, closest, ENHANCE in manifest.preprocessing), coarser)
+        pixels = model_input(record, closest, ENHANCE in manifest.preprocessing)
+        motion.see(record, pixels)
+        found = detector(record, pixels, coarser)
         return replace(record, status="checked", findings=Findings.join([record.findings, found]) if keep else found)
 
     def describe(header: Header) -> Header:
@@ -80,7 +83,8 @@ def detect(
     # A picture that fails must not go on with the labels it came with, as if they had been found.
     records = stream.records() if keep else (replace(record, findings=Findings.of()) for record in stream.records())
     # One worker more than there are cores has the next picture decoded when the network comes free.
-    return stream.then(each_picture(find, records, threads + (threads > 1), heavy=lambda _: True), describe)
+    checked = each_picture(find, records, threads + (threads > 1), heavy=lambda _: True)
+    return stream.then(motion.noted(checked), describe)
 
 
 def blind_classes(manifest: Manifest) -> list[str]:

@@ -108,16 +108,16 @@ class Tracker:
         untouched = found.crowd | (found.labels == self.background)
         frame.kept = {index: found[[index]] for index in np.flatnonzero(untouched).tolist()}
         indices = np.flatnonzero(~untouched)
-        labels = found.labels[indices].tolist()
-        weak = found.scores[indices] < [self.thresholds.get(label, 0) for label in labels]
-        trails, ended = self.follower.step(motion, found.boxes[indices], labels, weak)
-        for index, trail in zip(indices.tolist(), trails, strict=True):
+        followed = found[indices]
+        weak = followed.scores < [self.thresholds.get(label, 0) for label in followed.labels]
+        trails, ended = self.follower.step(motion, followed, weak)
+        for number, trail in trails.items():
             if trail not in self.defects:
                 self.numbered[source] += 1
                 when = frame.number, frame.seconds
                 self.defects[trail] = Defect(f"{source}{':' if source else ''}{self.numbered[source]}", when, when)
-            self.defects[trail].see(frame, index)
-        self.sightings += len(trails)
+            self.defects[trail].see(frame, int(indices[number]))
+        self.sightings += len(followed)
         self._end(ended)
 
     def _end(self, trails: Iterable[Trail]) -> None:
