@@ -151,6 +151,14 @@ def test_the_plan_follows_the_objects(picture, objects, size, shape, fixed, view
     assert plan_for(records, Settings(epochs=5)).batch < plan.batch
 
 
+def test_pictures_are_not_turned_sideways_where_direction_tells_the_class():
+    def sideways(*boxes):
+        record = Record("a", None, 640, 480, "checked", Findings.of(boxes, ["along", "across"]))
+        return plan_for([record] * 9, Settings(minutes=1)).sideways
+
+    assert sideways([0, 0, 90, 20], [0, 0, 50, 50]) and not sideways([0, 0, 90, 20], [0, 0, 20, 90])
+
+
 def test_a_rare_small_class_is_not_scaled_away():
     usual = Record("a", None, 4000, 3000, "checked", Findings.of([[0, 0, 600, 600]], ["insulator"]))
     rare = Record("b", None, 4000, 3000, "checked", Findings.of([[0, 0, 40, 40]], ["chip"]))

@@ -29,6 +29,7 @@ class DetectPlan(Plan):
     tiling: Tiling
     shape: tuple[int, int]
     """The window's width and height: less than its side where the pictures are strips."""
+    sideways: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +103,7 @@ def plan_for(records: Sequence[Record], settings: Settings, earlier: Manifest | 
         batch=32 if samples > 24_000 else 16 if samples > 6_000 else 8,
         tiling=Tiling(round(float(scale), 6), fixed, views, reach, overlap),
         shape=(width, height),
+        sideways=width == height and not _told_by_direction(objects),
     )
 
 
@@ -124,6 +126,12 @@ def _framed_alike(objects: Objects) -> bool:
         for values in (sides, sides - np.log(objects.longest))
     )
     return bool(in_shares < 0.9 * in_pixels)
+
+
+def _told_by_direction(objects: Objects) -> bool:
+    """Whether one class lies and another stands, as cracks along and across a road do."""
+    leanings = [np.median(own) for own in objects.by_class(np.log(objects.sizes[:, 0] / objects.sizes[:, 1]))]
+    return bool(min(leanings) < -0.3 and max(leanings) > 0.3)
 
 
 def _in_strides(side: float, least: int, most: int) -> int:

@@ -20,8 +20,9 @@ from inspectcli.training.stock import Sheet, Stock, Visit
 AROUND_OBJECT = 0.7
 MOSAIC = 0.5
 ZOOM, STRETCH = 0.35, 0.15
-TURN, SWAP = 0, 0
-LIGHT, TINT = 0.25, 0.08
+TURN = 15
+LIGHT, TINT = 0.25, 0.15
+OCTAGON = np.array([(1, 0), (3, 0), (4, 1), (4, 3), (3, 4), (1, 4), (0, 3), (0, 1)]) / 4
 OVERHANG = 0.05
 """How far a window may reach beyond the picture, as a share of its side."""
 SPECK = 8
@@ -36,6 +37,8 @@ class Windows:
     classes: Sequence[str]
     width: int
     height: int
+    sideways: bool = False
+    """Whether pictures may be turned on their side."""
     perspective: float = 0
     mosaic: float = MOSAIC
 
@@ -73,9 +76,9 @@ class Windows:
             sheet = visit.anywhere[rng.integers(len(visit.anywhere))]
         down, across = sheet.pixels.shape[:2]
         matrix = warps.mirroring(rng) @ warps.zooming(rng, ZOOM, STRETCH)
-        if TURN and rng.random() < 0.5:
+        if rng.random() < 0.5:
             matrix = warps.turning(rng.uniform(-TURN, TURN)) @ matrix
-        if SWAP and rng.random() < SWAP:
+        if self.sideways and rng.random() < 0.5:
             matrix = matrix[[1, 0, 2]]
         matrix = matrix @ warps.tilting(rng, across, down, self.perspective)
         photo = np.vstack(
@@ -84,7 +87,7 @@ class Windows:
         on_sheet = geometry.transform(photo, sheet.from_photo[:2])
         lengths = geometry.sizes(on_sheet[:-1]).max(axis=1)
         cut = geometry.clip(on_sheet, across, down)
-        moved = geometry.transform(cut, matrix if self.perspective else matrix[:2])
+        moved = _follow(cut, matrix)
         boxes, reach = moved[:-1], moved[-1] + np.multiply((-width, -height, width, height), OVERHANG)
         holding = None if chosen is None else boxes[chosen].tolist()
         left, top = warps.place_window(rng, reach.tolist(), width, height, holding)
@@ -104,3 +107,10 @@ class Windows:
         tiling = self.stock.tiling
         coarsest = sheet.view == len(tiling.views) - 1
         return (coarsest | (lengths <= SLACK**2 * tiling.reach)) & ((sheet.view == 0) | (lengths >= SPECK))
+
+
+def _follow(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Boxes after a 3 x 3 map. Objects seldom fill the corners, so a box around the turned corners would be loose."""
+    points = (boxes[:, None, :2] + OCTAGON * geometry.sizes(boxes)[:, None]) @ matrix[:, :2].T + matrix[:, 2]
+    points = points[..., :2] / points[..., 2:]
+    return np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1)
