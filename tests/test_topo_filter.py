@@ -8,8 +8,9 @@ from helpers import coco, lines, load, run, run_example, save, shell
 import inspectcli
 from inspectcli import Findings, Header, InputError, Record, Stream
 from inspectcli.core import masks, regions
+from inspectcli.core.records import column
 from inspectcli.ops import topology
-from inspectcli.ops.topology import Shape
+from inspectcli.ops.topology import Shapes
 
 CLASSES = ("missing-pin", "clamp", "plate")
 PIN = (20, 20, 30, 30)
@@ -62,8 +63,9 @@ def test_shared_length_agrees_with_walking_the_outline():
             if not wide[y + dy, x + dx]
         ]
         near = (cv2.dilate(wide.view(np.uint8), np.ones((2 * gap + 3,) * 2)) & other).any()
-        shapes = (Shape(masks.encode(each), np.zeros(4)) for each in (target, context))
-        assert topology.shared(*shapes, gap) == max(sum(edges), near) / len(edges)
+        shapes = Shapes(column([masks.encode(each) for each in (target, target, context, context)]), np.zeros((4, 4)))
+        share = max(sum(edges), near) / len(edges)
+        assert topology.shared(shapes, 2, gap) == [(one, other, share) for one in (0, 1) for other in (2, 3) if share]
 
 
 @pytest.mark.parametrize(
@@ -107,6 +109,13 @@ def test_without_context_targets_are_unsure_unless_strict():
     assert filtered(alone, {"clamp": 0.5}) == [{"relation": "disjoint", "shared": 0, "status": "unsure"}]
     assert not filtered(alone, {"clamp": 0.5}, strict=True)
     assert alone.findings.attributes.tolist() == [None, None]
+
+
+def test_a_damaged_mask_fails_its_picture():
+    record = picture(("missing-pin", PIN), ("clamp", PIN))
+    record.findings.masks[0] = {"size": [64, 96], "counts": "é"}
+    with pytest.raises(InputError, match=r"a\.png: has a damaged mask"):
+        list(inspectcli.topo_filter(Stream(Header().with_classes(CLASSES), [record]), "missing-pin", "clamp"))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Masks as COCO run lengths: runs go down columns and start with background."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from inspectcli.core.records import Findings, Rle, Window
 
 IGNORE, IGNORE_NAME = 255, "ignore"
 BACKGROUND = "background"
+PACKED = re.compile(r"(?:[P-o]{0,11}+[0-O])++")
 
 
 def _text(rle: Any) -> Rle:
@@ -50,7 +52,14 @@ def area(rle: Rle) -> int:
 
 def box(rle: Rle) -> np.ndarray:
     """The xyxy box around the mask."""
-    return boxes.from_xywh(coco.to_bbox([dict(rle)])).ravel()
+    return boxes_of([rle])[0]
+
+
+def boxes_of(rles: Sequence[Rle]) -> np.ndarray:
+    """The xyxy boxes around masks; that of an empty one is all 0."""
+    result = np.array(coco.to_bbox([dict(rle) for rle in rles]), float).reshape(-1, 4)
+    result[:, 2:] += result[:, :2]
+    return result
 
 
 def union(parts: Sequence[Rle]) -> Rle:
@@ -83,25 +92,37 @@ def region(rle: Rle, window: Window) -> np.ndarray:
     width, height = max(0, right - left), max(0, bottom - top)
     if not width * height:
         return np.zeros((height, width), bool)
-    columns, rows = spans(rle)
+    _, columns, rows = spans([rle])
     shown = (columns >= left) & (columns < right)
     edges = ((columns[shown, None] - left) * height + (rows[shown] - top).clip(0, height)).ravel()
     inside = (np.arange(len(edges) + 1) % 2).astype(np.uint8).repeat(np.diff(edges, prepend=0, append=width * height))
     return cv2.transpose(inside.reshape(width, height)).view(bool)
 
 
-def spans(rle: Rle) -> tuple[np.ndarray, np.ndarray]:
-    """The unbroken stretches of a mask down its columns, in order: (N,) columns, and (N, 2) top and bottom edges."""
-    height = rle["size"][0]
-    edges = _runs(rle["counts"]).cumsum()
-    edges = edges[: len(edges) // 2 * 2].reshape(-1, 2)
-    edges = edges[edges[:, 0] < edges[:, 1]]
-    columns = edges[:, 0] // height
-    rows = edges - columns[:, None] * height
-    if (rows[:, 1] <= height).all():
-        return columns, rows
-    owners, steps = expand((rows[:, 1] + height - 1) // height)  # A run may go on into the next columns.
-    return columns[owners] + steps, (rows[owners] - steps[:, None] * height).clip(0, height)
+def spans(rles: Sequence[Rle]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The unbroken stretches of masks down their columns, in order: (N,) indices of masks, (N,) columns, and (N, 2)
+    top and bottom edges. All are unpacked at once, which costs little more than one does."""
+    texts = [rle["counts"] for rle in rles]
+    numbers, ends = _numbers("".join(texts))
+    firsts = ends.searchsorted(np.cumsum([0, *map(len, texts)]))
+    owners, steps = expand((firsts[1:] - firsts[:-1]) // 2)
+    runs = numbers[(firsts[owners] + 2 * steps)[:, None] + (0, 1)]
+    origins = np.arange(len(steps)) - steps
+
+    def summed(values: np.ndarray) -> np.ndarray:
+        totals = values.cumsum()
+        return totals - (totals - values)[origins]
+
+    lengths = summed(runs[:, 1])
+    stops = summed(np.where(steps, summed(runs[:, 0]) - runs[origins, 0], runs[:, 0]) + lengths)
+    heights = np.array([rle["size"][0] for rle in rles], int)[owners]
+    columns, tops = np.divmod(stops - lengths, heights)
+    rows = np.column_stack([tops, tops + lengths])
+    if lengths.all() and (rows[:, 1] <= heights).all():
+        return owners, columns, rows
+    which, steps = expand((lengths > 0) * -(-rows[:, 1] // heights))  # A run may go on into the next columns.
+    heights = heights[which, None]
+    return owners[which], columns[which] + steps, (rows[which] - steps[:, None] * heights).clip(0, heights)
 
 
 def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -154,24 +175,23 @@ def outline(rle: Rle) -> np.ndarray:
     return points[(points != np.roll(points, 1, axis=0)).any(axis=1)] + (left, top)
 
 
-def _runs(text: str) -> np.ndarray:
-    """Unpack run lengths: signed numbers in 5-bit groups, from the fourth on relative to the run two before."""
+def _numbers(text: str) -> tuple[np.ndarray, np.ndarray]:
+    """The signed numbers that are packed in 5-bit groups, and where each ends. They are a mask's runs, from the
+    fourth on relative to the run two before."""
     codes = np.frombuffer(text.encode(), np.uint8).astype(np.int64) - 48
-    ends = np.flatnonzero(codes & 32 == 0)
-    starts = np.concatenate([[0], ends[:-1] + 1])
-    lengths = ends - starts + 1
-    runs = np.add.reduceat((codes & 31) << 5 * (np.arange(len(codes)) - np.repeat(starts, lengths)), starts)
-    runs -= (codes[ends] >> 4) << 5 * lengths
-    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
-    return runs
+    ends = np.flatnonzero(codes < 32)
+    lengths = ends - np.concatenate([[-1], ends[:-1]])
+    numbers = (codes[ends] ^ 16) - 16
+    for place in range(1, lengths.max(initial=0)):  # From the highest group down.
+        longer = np.flatnonzero(lengths > place)
+        numbers[longer] = numbers[longer] << 5 | codes[ends[longer] - place] & 31
+    return numbers, ends
 
 
 def from_text(counts: str, width: int, height: int) -> Rle:
     """A packed mask from a file, checked."""
-    try:
-        runs = _runs(counts)
-    except IndexError, ValueError:
-        runs = np.array([-1])
+    runs = _numbers(counts)[0] if PACKED.fullmatch(counts) else np.array([-1])
+    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
     _check(runs, width, height)
     return {"size": [height, width], "counts": counts}
 

@@ -15,7 +15,7 @@ FINEST = 4
 """The stride of the decoder's last map. Finer maps would cost more than all the rest, so each of its cells gives the
 logits of the pixels that it covers."""
 GAIN = 4
-"""Lets the output layer grow as fast as the layers before it learn; short trainings end with blurred outlines without."""
+"""Lets the output layer grow as fast as the layers before it learn. Without it, short trainings blur outlines."""
 
 
 class Encoder(nn.Module):

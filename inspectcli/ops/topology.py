@@ -4,16 +4,18 @@ An outline is the pixel edges between a region and the rest, holes included. All
 cost follows the outlines and not the picture.
 """
 
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 
 from inspectcli.core import masks
-from inspectcli.core.records import Rle
 
 RELATIONS = ("disjoint", "bordering", "invaded", "surrounded")
-COLUMN = 1 << 32
-"""A pixel's place is its column times this, plus its row: no step up or down reaches another column."""
+COLUMN, SHAPE = 1 << 21, 1 << 42
+ORIGIN = (SHAPE + COLUMN) // 2
+"""A pixel's place is this, plus its row, its column times `COLUMN` and its shape's index times `SHAPE`. So no step from
+a pixel reaches another column or shape by mistake, and all of a picture's shapes are searched in one go."""
+FARTHEST = 1 << 17
 
 
 def memberships(shared: float) -> dict[str, float]:
@@ -30,57 +32,91 @@ def memberships(shared: float) -> dict[str, float]:
     }
 
 
+@lru_cache(4096)
 def relation(shared: float) -> str:
     """The relation with the largest membership."""
     fits = memberships(shared)
     return max(fits, key=fits.__getitem__)
 
 
-class Shape:
-    """A finding's mask, or its box if it has none. It is unpacked when it is first needed."""
+class Shapes:
+    """Findings' masks, or the boxes of those that have none, laid end to end along one line of places."""
 
-    def __init__(self, mask: Rle | None, box: np.ndarray) -> None:
-        self.mask = mask if mask and masks.area(mask) else None
-        if self.mask:  # The box that a file states may be stale.
-            self.box: list[int] = masks.box(self.mask).astype(int).tolist()
-        else:
-            left, top, right, bottom = (round(edge) for edge in box.clip(-(1 << 17), 1 << 17).tolist())
-            self.box = [left, top, max(right, left + 1), max(bottom, top + 1)]
+    def __init__(self, outlines: np.ndarray, boxes: np.ndarray) -> None:
+        self.outlines, self.boxes = outlines, boxes.clip(-FARTHEST, FARTHEST).round().astype(int)
+        self.boxes[:, 2:] = np.maximum(self.boxes[:, 2:], self.boxes[:, :2] + 1)
+        self.outlined = outlines.astype(bool)
+        own = masks.boxes_of(outlines[self.outlined].tolist())  # The box that a file states may be stale.
+        self.outlined[self.outlined] = filled = own[:, 2] > own[:, 0]
+        self.boxes[self.outlined] = own[filled]
 
-    @cached_property
-    def edges(self) -> np.ndarray:
-        """The places at which it starts and stops, in order."""
-        left, top, right, bottom = self.box
-        columns, rows = masks.spans(self.mask) if self.mask else (np.arange(left, right), np.array([top, bottom]))
-        return (columns[:, None] * COLUMN + rows).ravel()
-
-    def holds(self, places: np.ndarray) -> np.ndarray:
-        return self.edges.searchsorted(places, "right") & 1
-
-    @cached_property
-    def outline(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each edge of the outline, the pixel just inside it and the step that leads out."""
-        tops, bottoms = self.edges[::2], self.edges[1::2]
-        # The upright edges are where a column differs from the one before it.
-        changes = np.sort(np.concatenate([self.edges, self.edges + COLUMN]))
-        owners, steps = masks.expand(changes[1::2] - changes[::2])
-        leaving = 1 - self.holds(changes[::2])[owners]
-        inside = np.concatenate([tops, bottoms - 1, changes[::2][owners] + steps - leaving * COLUMN])
-        return inside, np.concatenate([np.array([-1, 1]).repeat(len(tops)), (2 * leaving - 1) * COLUMN])
+    def edges(self, which: np.ndarray) -> np.ndarray:
+        """The places at which the shapes of some sorted indices start and stop, in order."""
+        outlined, bare = which[self.outlined[which]], which[~self.outlined[which]]
+        owners, columns, rows = masks.spans(self.outlines[outlined].tolist())
+        edges = ((outlined[owners] * SHAPE + columns * COLUMN + ORIGIN)[:, None] + rows).ravel()
+        if not len(bare):
+            return edges
+        owners, steps = masks.expand(self.boxes[bare, 2] - self.boxes[bare, 0])
+        boxes = self.boxes[bare[owners]]
+        filled = (bare[owners] * SHAPE + (boxes[:, 0] + steps) * COLUMN + ORIGIN)[:, None] + boxes[:, 1::2]
+        return np.sort(np.concatenate([edges, filled.ravel()]))
 
 
-def shared(target: Shape, context: Shape, gap: int) -> float:
-    """The share of the target's outline that lies inside the context, or faces it across at most `gap` pixels.
+def located(places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The shape, x and y of places."""
+    return places // SHAPE, places % SHAPE // COLUMN - COLUMN // 2, places % COLUMN - COLUMN // 2
 
-    Regions that come that near in another way, corner to corner or with the context inside the target, share one edge.
+
+def outline(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each edge of some shapes' outlines, the pixel just inside it and the step that leads out."""
+    # The upright edges are where a column differs from the one before it.
+    changes = np.sort(np.concatenate([edges, edges + COLUMN]), kind="stable")
+    owners, steps = masks.expand(changes[1::2] - changes[::2])
+    leaving = (1 - _holds(edges, changes[::2]))[owners] * COLUMN
+    inside = np.concatenate([edges[::2], edges[1::2] - 1, changes[::2][owners] + steps - leaving])
+    return inside, np.concatenate([np.array([-1, 1]).repeat(len(edges) // 2), 2 * leaving - COLUMN])
+
+
+def shared(shapes: Shapes, targets: int, gap: int) -> list[tuple[int, int, float]]:
+    """(target, context, share) for each of the first `targets` shapes and each later one that it touches.
+
+    The share is that of the target's outline which lies inside the context, or faces it across at most `gap` pixels.
+    Shapes that come that near in another way, corner to corner or with the context inside the target, share one edge.
     """
-    (left, top, right, bottom), other = target.box, context.box
-    if max(left - other[2], other[0] - right, top - other[3], other[1] - bottom) > gap:
-        return 0.0
-    inside, outward = target.outline
-    count = np.count_nonzero(context.holds(inside + np.arange(gap + 2)[:, None] * outward).any(axis=0))
-    if not count:
-        columns = np.arange(-gap - 1, gap + 2)[:, None] * COLUMN
-        before = context.edges[1::2].searchsorted(target.edges[::2] - gap + columns)
-        count = (context.edges[::2].searchsorted(target.edges[1::2] + gap + columns, "right") > before).any()
-    return int(count) / len(inside)
+    ours, theirs = shapes.boxes[:targets, None], shapes.boxes[targets:]
+    near = ((ours[..., :2] <= theirs[:, 2:] + gap) & (theirs[:, :2] <= ours[..., 2:] + gap)).all(axis=2)
+    first, second = np.nonzero(near)
+    if not len(first):
+        return []
+    second += targets
+    edges = shapes.edges(np.flatnonzero(np.concatenate([near.any(axis=1), near.any(axis=0)])))
+    own, others = np.split(edges, [edges.searchsorted(targets * SHAPE)])
+    inside, outward = outline(own)
+    order = (inside // SHAPE).argsort(kind="stable")
+    pairs, chosen = _of_each(inside[order], first)
+    moves, chosen = (second - first) * SHAPE, order[chosen]
+    places, steps, met = inside[chosen] + moves[pairs], outward[chosen], np.zeros(len(pairs), int)
+    for _ in range(gap + 2):
+        met |= _holds(others, places)
+        places += steps
+    counts, lengths = np.bincount(pairs, met), np.bincount(pairs)
+    if len(apart := np.flatnonzero(counts == 0)):
+        pairs, chosen = _of_each(own[::2], first[apart])
+        moved = moves[apart][pairs] + np.arange(-gap - 1, gap + 2)[:, None] * COLUMN
+        before = others[1::2].searchsorted(own[::2][chosen] - gap + moved)
+        reached = others[::2].searchsorted(own[1::2][chosen] + gap + moved, "right") > before
+        counts[apart[pairs[reached.any(axis=0)]]] = 1
+    rows = zip(first.tolist(), second.tolist(), (counts / lengths).tolist(), strict=True)
+    return [row for row in rows if row[2]]
+
+
+def _holds(edges: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return edges.searchsorted(places, "right") & 1
+
+
+def _of_each(places: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each of `shapes` in turn, its position in that list and the indices of its places, which lie together."""
+    starts = places.searchsorted(shapes * SHAPE)
+    owners, steps = masks.expand(places.searchsorted((shapes + 1) * SHAPE) - starts)
+    return owners, starts[owners] + steps

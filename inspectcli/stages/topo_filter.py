@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from inspectcli.core.stream import Header, Stream
 from inspectcli.io.dests import FILE_FORMATS, write
 from inspectcli.io.files import absolute, refuse_overwrite, scratch
 from inspectcli.ops import topology
-from inspectcli.ops.topology import RELATIONS, Shape
+from inspectcli.ops.topology import RELATIONS, Shapes
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +37,19 @@ class Rule:
             return found, stands, 0
         # A guess below its threshold is there for scoring; it is no part.
         parts = [
-            (label, Shape(found.masks[index], found.boxes[index]))
+            index
             for index, (label, score) in enumerate(zip(labels, found.scores.tolist(), strict=True))
             if label in self.context and not score < thresholds.get(label, 0)
         ]
         unsure, attributes = not parts and not self.strict, found.attributes.copy()
+        both, met = targets + parts, defaultdict(list)
+        for target, part, share in topology.shared(
+            Shapes(found.masks[both], found.boxes[both]), len(targets), self.gap
+        ):
+            met[both[target]].append((share, labels[both[part]]))
         for index in targets:
-            shape = Shape(found.masks[index], found.boxes[index])
-            met = [(share, label) for label, part in parts if (share := topology.shared(shape, part, self.gap))]
             share, label = max(
-                met, key=lambda entry: (topology.relation(entry[0]) in self.relations, entry), default=(0.0, "")
+                met[index], key=lambda entry: (topology.relation(entry[0]) in self.relations, entry), default=(0.0, "")
             )
             notes: dict[str, object] = {"relation": (relation := topology.relation(share)), "shared": round(share, 6)}
             if unsure:
@@ -100,7 +103,11 @@ def topo_filter(
     def records() -> Iterator[Record]:
         dropped, counts = [], Counter[str]()
         for record in stream.records():
-            found, stands, unsure = rule.apply(record.findings, stream.header.thresholds)
+            try:
+                found, stands, unsure = rule.apply(record.findings, stream.header.thresholds)
+            except ValueError as error:
+                yield record.failed(f"{record.id}: has a damaged mask ({error}); make the stream again")
+                continue
             if found is not record.findings:
                 record = replace(record, findings=found if stands.all() else found[stands])
                 counts.update(targets=sum(label in rule.target for label in found.labels[~found.crowd]), unsure=unsure)

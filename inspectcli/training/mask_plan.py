@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from inspectcli.core import masks
-from inspectcli.core.records import Record
+from inspectcli.core.records import Findings, Record
 from inspectcli.io.model_file import Manifest
 from inspectcli.nets import widened
-from inspectcli.ops.topology import Shape
+from inspectcli.ops.topology import SHAPE, Shapes, outline
 from inspectcli.runtime.dense import STRIDE
 from inspectcli.runtime.segmenter import Tiling
 from inspectcli.training.data import Dataset
 from inspectcli.training.settings import Plan, Settings
 
-THICKNESS = 7
-"""The pixels across that the thinnest class keeps when pictures are shrunk."""
+THICKNESS = 4.5, 7
+"""The pixels across that the thinnest class keeps when pictures are shrunk: at least, and if there is room."""
 SMALLEST_SIZE = 256
 PIXELS_PER_MINUTE = 7e8
 """About what two cores train on. A fixed figure, so that a plan does not depend on the machine's mood."""
@@ -34,16 +33,19 @@ class MaskPlan(Plan, kw_only=True):
 def plan_for(data: Dataset, settings: Settings, earlier: Manifest | None) -> MaskPlan:
     """Shrink pictures as far as the thinnest class bears, and see them through windows that the broad regions fit."""
     sides = [max(record.width, record.height) for record in data.train]
-    surveys = [survey for name in data.classes if len(survey := _survey(data.train, name))]
+    surveys = [_survey(data.train, name) for name in data.classes]
     # Larger regions count for more, or the specks that overlapping outlines leave would set the scale.
     thinnest = min(np.quantile(own[:, 0], 0.25, weights=own[:, 1], method="inverted_cdf") for own in surveys)
-    broadest = max(np.quantile(own[:, 1], 0.9) for own in surveys)
-    wanted = max(SMALLEST_SIZE, STRIDE * math.ceil(THICKNESS / thinnest / STRIDE))
+    view = max(_view(own[:, 1]) for own in surveys)
+    minutes = settings.minutes or math.inf
+    widest = 320 if 30 <= minutes < math.inf else 256
+    # Where both cannot be had, thin regions give up some pixels so that broad ones fit a window.
+    wanted = np.clip(widest / view, THICKNESS[0] / thinnest, THICKNESS[1] / thinnest)
+    wanted = max(SMALLEST_SIZE, STRIDE * math.ceil(wanted / STRIDE))
     size = settings.size or (max(sides) if wanted > 0.75 * max(sides) or settings.preset else wanted)
     seen = min(size, int(np.median(sides))) if size <= max(sides) else size
-    cell = earlier.architecture["cell"] if earlier else 1 if thinnest * seen < 5 else 2 if thinnest * seen < 14 else 4
-    minutes = settings.minutes or math.inf
-    window = int(np.clip(round(3 * broadest * seen / STRIDE) * STRIDE, 128, 320 if 30 <= minutes < math.inf else 256))
+    cell = earlier.architecture["cell"] if earlier else 1 if thinnest * seen < 4.5 else 2 if thinnest * seen < 14 else 4
+    window = int(np.clip(round(view * seen / STRIDE) * STRIDE, 128, widest))
     window = PAPER_WINDOW if settings.preset else window
     window = max(2 * STRIDE, min(window, STRIDE * math.ceil(seen / STRIDE)))
     samples = min(minutes * PIXELS_PER_MINUTE / window**2, (settings.epochs or math.inf) * len(data.train))
@@ -56,6 +58,11 @@ def plan_for(data: Dataset, settings: Settings, earlier: Manifest | None) -> Mas
         tiling=Tiling(1024 if plain else 768, min(128, window // STRIDE * 16), cell, (min(sides), max(sides))),
         mirror=(_symmetric(surveys, 2), _symmetric(surveys, 3)),
     )
+
+
+def _view(sides: np.ndarray) -> float:
+    """The side of a window that shows most regions of a class with their surroundings, and most of its area too."""
+    return max(3 * np.quantile(sides, 0.9), 2 * np.quantile(sides, 0.5, weights=sides**2, method="inverted_cdf"))
 
 
 def _plain(settings: Settings, window: int) -> dict[str, Any]:
@@ -81,14 +88,14 @@ def _survey(records: Sequence[Record], name: str) -> np.ndarray:
         for record in records
         for index in np.flatnonzero((record.findings.labels == name) & ~record.findings.crowd)
     ]
-    rows = []
-    for record, index in owned[:: 1 + len(owned) // SURVEYED]:
-        shape = Shape(record.findings.masks[index], record.findings.boxes[index])
-        left, top, right, bottom = shape.box
-        area = masks.area(shape.mask) if shape.mask else (right - left) * (bottom - top)
-        lengths = np.array([2 * area / len(shape.outline[0]), math.sqrt(area)]) / max(record.width, record.height)
-        rows.append([*lengths, (left + right) / 2 / record.width, (top + bottom) / 2 / record.height])
-    return np.array(rows)
+    owned = owned[:: 1 + len(owned) // SURVEYED]
+    found = Findings.join([record.findings[[index]] for record, index in owned])
+    sizes = np.array([(record.width, record.height) for record, _ in owned])
+    shapes = Shapes(found.masks, found.boxes)
+    edges = shapes.edges(np.arange(len(found)))
+    areas = np.bincount(edges[::2] // SHAPE, edges[1::2] - edges[::2])
+    lengths = np.column_stack([2 * areas / np.bincount(outline(edges)[0] // SHAPE), np.sqrt(areas)])
+    return np.hstack([lengths / sizes.max(axis=1)[:, None], (shapes.boxes[:, :2] + shapes.boxes[:, 2:]) / 2 / sizes])
 
 
 def _symmetric(surveys: list[np.ndarray], column: int) -> bool:

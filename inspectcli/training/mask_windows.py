@@ -1,7 +1,6 @@
 """Training batches for a segmenter: augmented windows with their class numbers, most of them on a region."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,7 +15,7 @@ from inspectcli.core.pixels import PADDING
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures
 from inspectcli.ops import warps
-from inspectcli.ops.topology import COLUMN, Shape
+from inspectcli.ops.topology import Shapes, located
 from inspectcli.stages.enhance import model_input
 from inspectcli.training.data import CACHE_BYTES, Dataset
 from inspectcli.training.mask_plan import MaskPlan
@@ -160,11 +159,11 @@ class MaskWindows:
 
     def _spots(self, record: Record, scale: float, rng: np.random.Generator) -> list[np.ndarray]:
         """For each class, points on its outlines. Each region has as many, so a small one is not passed over."""
-        found, spots = record.findings[~record.findings.crowd], defaultdict(list)
-        for label, mask, box in zip(found.labels, found.masks, found.boxes, strict=True):
-            edges = Shape(mask, box.clip(0)).edges
-            spots[label].append(np.column_stack(np.divmod(edges[rng.integers(len(edges), size=SPOTS)], COLUMN)))
-        return [np.vstack(spots[name]) * scale for name in self.data.classes if name in spots]
+        found = record.findings[~record.findings.crowd]
+        owners, x, y = located(Shapes(found.masks, found.boxes).edges(np.arange(len(found))))
+        bounds = owners.searchsorted(np.arange(len(found) + 1))[:, None]
+        spots = np.column_stack([x, y])[rng.integers(bounds[:-1], bounds[1:], (len(found), SPOTS))] * scale
+        return [spots[found.labels == name].reshape(-1, 2) for name in self.data.classes if name in found.labels]
 
 
 def _any[T](items: Sequence[T] | np.ndarray, rng: np.random.Generator) -> T:
