@@ -47,9 +47,9 @@ class Generator(nn.Module):
         for values in self.head.parameters():
             nn.init.zeros_(values)
 
-    def forward(self, pictures: Tensor) -> Tensor:
+    def forward(self, pictures: Tensor) -> tuple[Tensor]:
         change = self.head(self.up(self.blocks(self.down(_scaled(pictures)))))
-        return change.tanh().permute(0, 2, 3, 1) * 127.5
+        return (change.tanh().permute(0, 2, 3, 1) * 127.5,)
 
 
 class Discriminator(nn.Module):

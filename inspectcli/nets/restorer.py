@@ -22,8 +22,6 @@ class Gated(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         gathered = self.gather(features)
-        import os
-        if os.environ.get("RELU"): return features + self.mix(gathered.relu())
         return features + self.mix(gathered * self.gate(gathered.relu()).tanh())
 
 
@@ -49,7 +47,7 @@ class PlainRestorer(nn.Module):
         for values in self.head.parameters():
             nn.init.zeros_(values)
 
-    def forward(self, pictures: Tensor) -> Tensor:
+    def forward(self, pictures: Tensor) -> tuple[Tensor]:
         # Cells are gathered and spread while channels are last, where a row of a cell is one run of memory.
         batch, height, width, _ = pictures.shape
         rows, columns = height // CELL, width // CELL
@@ -60,7 +58,7 @@ class PlainRestorer(nn.Module):
         middle = self.middle_up(middle + _doubled(self.coarse(middle)))
         change = self.head(self.fine_up(fine + _doubled(middle))) * GREY_LEVELS
         change = change.permute(0, 2, 3, 1).reshape(batch, rows, columns, CELL, 3 * CELL).transpose(2, 3)
-        return change.reshape(batch, height, width, 3)
+        return (change.reshape(batch, height, width, 3),)
 
 
 def _doubled(features: Tensor) -> Tensor:

@@ -94,7 +94,7 @@ class Job(job.Job[Plan, Scores]):
     def losses(self, net: Any, *batch: Tensor) -> dict[str, Tensor]:
         blurred, sharp = batch
         with self.hardware.autocast():
-            change = net(blurred)
+            (change,) = net(blurred)
         made = blurred + change.float()
         # The root keeps a few hard windows from drowning the rest, and follows PSNR more closely than L1 does.
         content = ((made - sharp).square().mean((1, 2, 3)) + 0.25).sqrt().mean()

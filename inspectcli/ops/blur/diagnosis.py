@@ -20,7 +20,7 @@ DOUBTFUL, WIDE, BLURRED = 0.85, 1.3, 1.5
 """The sigmas of edges from which a smear or defocus is looked for, a shake is, and a picture counts as blurred."""
 LARGE = 1500
 """Sharp photos with a longer side than this have wider edges."""
-SURE_SMEAR, SMEAR, DEFOCUS, SHAKE, HINT = 0.72, 0.45, 0.42, 0.48, 0.33
+SURE_SMEAR, SMEAR, DEFOCUS, SHAKE, HINT = 0.62, 0.45, 0.42, 0.44, 0.33
 """The matches with the spectrum that each kind of kernel needs, and the one that is worth a closer look."""
 LEAD = 0.2
 MOST_GRAIN = 2.2
@@ -52,8 +52,9 @@ def glance(grey: np.ndarray) -> tuple[edges.Edges | None, bool]:
 
 
 def is_wide(found: edges.Edges, grey: np.ndarray) -> bool:
-    """Whether edges alone show that a picture is blurred."""
-    return found.widest >= BLURRED * math.sqrt(max(1, max(grey.shape) / LARGE))
+    """Whether edges alone show that a picture is blurred. One direction is not enough, as a scene can be smooth in it."""
+    unit = math.sqrt(max(1, max(grey.shape) / LARGE))
+    return found.widest >= BLURRED * unit and found.narrowest >= DOUBTFUL * unit
 
 
 def diagnose(grey: np.ndarray) -> Diagnosis:
@@ -68,9 +69,9 @@ def diagnose(grey: np.ndarray) -> Diagnosis:
     smear = max((spectrum.smear() for spectrum in spectra), key=lambda fit: fit.merit)
     if fit := _trusted(grey, found, spectra, smear):
         return Diagnosis(kernels.spread(fit.kernel)[0], True, fit, spectra[0].noise)
-    if _holds(smear, 0.58, 0.72) or (_holds(smear, 0.4, 0.3) and smear.lead >= 0.75 * LEAD):
+    if _holds(smear, 0.58, 0.72) or (_holds(smear, 0.4, 0.3) and smear.lead >= LEAD / 2):
         return Diagnosis(kernels.spread(smear.kernel)[0], True)
-    return Diagnosis(found.extent, wide)
+    return Diagnosis(found.extent, wide or (found.widest >= BLURRED and _holds(smear, HINT, 0.4) and smear.lead > 0))
 
 
 def given(grey: np.ndarray, kernel: np.ndarray) -> Diagnosis:
@@ -109,15 +110,15 @@ def _holds(fit: Fit, match: float, depth: float) -> bool:
 
 def _trusted(grey: np.ndarray, found: edges.Edges, spectra: list[Spectrum], smear: Fit) -> Fit | None:
     straight = _holds(smear, SMEAR, 0.38) and smear.lead >= LEAD
-    if straight and smear.match >= SURE_SMEAR:
+    if straight and _holds(smear, SURE_SMEAR, 0.68):
         return smear
     if found.widest >= DOUBTFUL:
         defocus = max((spectrum.defocus() for spectrum in spectra[:2]), key=lambda fit: fit.match)
         if _holds(defocus, DEFOCUS, 0.3) and defocus.match > smear.match:
             return defocus
-    lopsided = found.widest**2 - found.narrowest**2 >= DOUBTFUL**2
-    if found.widest >= WIDE or (smear.match >= HINT and smear.lead >= LEAD / 2) or (lopsided and smear.depth >= 0.25):
-        shake = _shake(grey, spectra, SHAKE if found.widest >= WIDE else SHAKE + 0.08)
+    lopsided = found.widest > 1.05 and found.widest**2 - found.narrowest**2 >= DOUBTFUL**2
+    if found.widest >= WIDE or lopsided or (_holds(smear, HINT, 0.3) and smear.lead >= LEAD / 2):
+        shake = _shake(grey, spectra, SHAKE if found.widest >= WIDE else SHAKE + 0.12)
         if shake and not (straight and smear.match + 0.05 > shake.match):
             return shake
     if straight:
