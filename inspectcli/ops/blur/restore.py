@@ -36,8 +36,12 @@ def misfit_under(grey: np.ndarray, kernel: np.ndarray) -> float:
 
 
 def noise_under(grey: np.ndarray, kernel: np.ndarray, noise: float) -> float:
-    """The sigma to deconvolve with, given that of the noise alone."""
-    return max(0.6, 0.9 * noise, 0.78 * misfit_under(grey, kernel))
+    """The sigma to deconvolve with, given that of the noise alone.
+
+    A misfit far above the noise is the kernel's own error. That rings where noise only speckles, so it counts more.
+    """
+    misfit = misfit_under(grey, kernel)
+    return max(0.6, 0.9 * noise, 0.78 * misfit * min(2.2, max(1, misfit / (2.2 * max(noise, 0.5)))))
 
 
 def restore(
@@ -77,7 +81,7 @@ def _tile(shades: np.ndarray, kernel: np.ndarray, noise: float) -> tuple[np.ndar
     colour = shades.ndim == 3
     planes = np.array(cv2.split(cv2.transform(shades, TO_OPPONENTS))) if colour else shades[None]
     sharp, misfit = _deconvolved(planes[:1], kernel, noise, WEIGHTS)
-    trust = _trust(misfit[0], kernel, noise)
+    trust = _trust(misfit[0] ** 2 + 4 * np.minimum(sharp[0], 0) ** 2, kernel, noise)  # Nothing is darker than black.
     change = (sharp[0] - planes[0]) * trust
     if colour:  # The eye and JPEG both keep little fine colour, so it gets fewer rounds.
         hues = (_deconvolved(planes[1:], kernel, noise, COLOUR_WEIGHTS)[0] - planes[1:]) * trust
@@ -109,8 +113,8 @@ def _shrunk(across: np.ndarray, down: np.ndarray, half: float) -> tuple[np.ndarr
     return across, down
 
 
-def _trust(misfit: np.ndarray, kernel: np.ndarray, noise: float) -> np.ndarray:
+def _trust(errors: np.ndarray, kernel: np.ndarray, noise: float) -> np.ndarray:
     window = max(9, len(kernel) // 2 | 1)
-    local = np.sqrt(abs(cv2.blur(misfit * misfit, (window, window))))
+    local = np.sqrt(abs(cv2.blur(errors, (window, window))))
     trust = ((MISFITS - local / noise) / (MISFITS - FITS)).clip(0, 1)
     return cv2.blur(cv2.erode(trust, np.ones((len(kernel),) * 2, np.uint8)), (window, window))
