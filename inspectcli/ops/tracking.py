@@ -61,7 +61,7 @@ class Follower:
         for index, trail in own.items():
             self._measure_speed(trail, found.boxes[index])
         if len(own) < len(found):
-            for index in _newcomers(found, list(own)):
+            for index in _newcomers(found, weak, list(own)):
                 box = found.boxes[index]
                 own[index] = Trail(box, box, box, True)
                 self.trails.append(own[index])
@@ -133,17 +133,17 @@ class Follower:
         return trail.box if speed is None else trail.seen + (speed * trail.missed)[[0, 1, 0, 1]]
 
 
-def _newcomers(found: Findings, followed: list[int]) -> list[int]:
+def _newcomers(found: Findings, weak: np.ndarray, followed: list[int]) -> list[int]:
     """The other findings, less the second boxes that a detector now and then puts on one defect.
 
     Masks are never doubles, since the boxes of two cracks can be much the same.
     """
     boxed = np.array([mask is None for mask in found.masks])
     doubles = (boxes.pairwise_iou(found.boxes, found.boxes) >= DOUBLE_IOU) & np.equal.outer(found.labels, found.labels)
-    taken, scores, new = np.zeros(len(found), bool), found.confidence, []
+    taken, new = np.zeros(len(found), bool), []
     taken[followed] = True
-    for index in np.argsort(-scores, kind="stable").tolist():
-        if not taken[index] and not (boxed[index] and (doubles[index] & taken & (scores >= scores[index])).any()):
+    for index in np.argsort(-found.confidence, kind="stable").tolist():
+        if not taken[index] and not (boxed[index] and (doubles[index] & taken & (weak <= weak[index])).any()):
             taken[index] = True
             new.append(index)
     return new
