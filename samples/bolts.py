@@ -206,7 +206,9 @@ class Coco:
         path.with_suffix("").mkdir(parents=True, exist_ok=True)
 
     def add(self, name: str, photo: np.ndarray, boxes: np.ndarray, attributes: list[dict] | None = None) -> None:
-        cv2.imwrite(self.path.with_suffix("") / name, cv2.cvtColor(photo, cv2.COLOR_GRAY2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90])
+        cv2.imwrite(
+            self.path.with_suffix("") / name, cv2.cvtColor(photo, cv2.COLOR_GRAY2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90]
+        )
         id, (height, width) = len(self.images) + 1, photo.shape[:2]
         self.images.append({"id": id, "file_name": f"{self.path.stem}/{name}", "width": width, "height": height})
         for number, box in enumerate(boxes.reshape(-1, 4).clip(0, (width, height) * 2)):

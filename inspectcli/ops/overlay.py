@@ -43,6 +43,28 @@ def overlay(pixels: np.ndarray, findings: Findings, colours: Sequence[Colour], c
     return canvas
 
 
+def captioned(pixels: np.ndarray, caption: str, colour: Colour, size: int = 14) -> np.ndarray:
+    """An RGB picture under a bar with a caption."""
+    with _font_lock:
+        label = _label(caption, colour, size)[: round(1.5 * size), : pixels.shape[1]]
+    bar = np.full((round(1.5 * size), pixels.shape[1], 3), colour, np.uint8)
+    bar[: len(label), : label.shape[1]] = label
+    return np.vstack([bar, pixels])
+
+
+def with_strip(pixels: np.ndarray, tiles: Sequence[np.ndarray], gap: int = 6) -> np.ndarray:
+    """An RGB picture with rows of equal tiles below it. It keeps its top left corner, so boxes stay true."""
+    down, across = np.add(tiles[0].shape[:2], gap)
+    width = max(pixels.shape[1], across - gap)
+    columns = (width + gap) // across
+    canvas = np.full((len(pixels) + down * -(-len(tiles) // columns), width, 3), 24, np.uint8)
+    canvas[: len(pixels), : pixels.shape[1]] = pixels
+    for number, tile in enumerate(tiles):
+        top, left = len(pixels) + gap + down * (number // columns), across * (number % columns)
+        canvas[top : top + len(tile), left : left + tile.shape[1]] = tile
+    return canvas
+
+
 @lru_cache(256)
 def _label(text: str, colour: Colour, size: int) -> np.ndarray:
     text = " ".join(text.split())[:100]

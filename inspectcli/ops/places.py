@@ -1,6 +1,6 @@
 """Following each bolt of a photo back through the earlier photos of the same place."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from inspectcli.ops.constellations import centres, match_boxes, radii
 from inspectcli.ops.outlines import RADIUS
 from inspectcli.ops.registration import Scene, project, register
 from inspectcli.ops.sightings import Sighting, Spot
-from inspectcli.ops.turns import CLEAR, FAINT, Turn, measure
+from inspectcli.ops.turns import CLEAR, PLAIN, Turn, measure
 from inspectcli.ops.verdicts import Verdict, judge
 
 
@@ -22,6 +22,8 @@ class Photo:
 
     grey: np.ndarray
     boxes: np.ndarray
+    gone: Container[int] = ()
+    """Which of the boxes are the empty places of missing bolts."""
 
     @cached_property
     def scene(self) -> Scene:
@@ -37,6 +39,8 @@ class Bolt:
     found: int | None
     """Which of today's boxes it is."""
     found_before: list[int | None]
+    gone: set[int] = field(default_factory=set)
+    """The visits at which it was found to be missing."""
     now: Sighting | None = None
     before: list[Sighting | None] = field(default_factory=list)
     turns: list[Turn | None] = field(default_factory=list)
@@ -65,9 +69,10 @@ def compare_photos(today: Photo, past: Sequence[Photo | None], limit: float) -> 
             for photo, matrix in zip(past, maps, strict=True)
         ]
         bolt.now = Sighting(here)
-        for place, photo, found in zip(places, past, bolt.found_before, strict=True):
+        for visit, (place, photo, found) in enumerate(zip(places, past, bolt.found_before, strict=True)):
             if place and photo and found is not None:  # Its own box knows better than the map of a flat scene.
                 place = Spot(photo.grey, centres(photo.boxes)[found], place.axes)
+                bolt.gone |= {visit} if found in photo.gone else set()
             bolt.before.append(Sighting(place) if place and place.shows(0.85 * RADIUS) else None)
         _decide(bolt, here, places, limit)
     return bolts
@@ -125,34 +130,48 @@ def _there(here: Spot, photo: Photo, matrix: np.ndarray) -> Spot:
 
 
 def _decide(bolt: Bolt, here: Spot, places: Sequence[Spot | None], limit: float) -> None:
-    now, seen = bolt.now, [visit for visit, each in enumerate(bolt.before) if each]
-    if not now or not seen:
+    """`here` and `places` are where the bolt belongs, today and at each visit, whatever is there."""
+    now = bolt.now
+    known = {visit: each for visit, each in enumerate(bolt.before) if each and bolt.found_before[visit] is not None}
+    if not now or not any(bolt.before):
         return
     if not here.shows(0.85 * RADIUS) and (bolt.found is None or not now.spot.shows(0.85 * RADIUS)):
-        bolt.verdict = Verdict("unsure", "out of view", seen[0])
+        bolt.verdict = Verdict("unsure", "out of view", min(known, default=None))
         return
-    bolt.turns = [
-        _turn(earlier, now, bolt.found is not None and found is not None)
-        for earlier, found in zip(bolt.before, bolt.found_before, strict=True)
-    ]
+    bolt.turns = _turns(bolt, now)
     if any(bolt.turns):
         bolt.verdict = judge(bolt.turns, limit)
         return
-    known = [visit for visit in seen if bolt.found_before[visit] is not None]
-    sharp = [visit for visit in known if (earlier := bolt.before[visit]) and not earlier.is_blurred]
-    vacant = now.flats.clarity < (CLEAR if bolt.found is None else FAINT)
-    if vacant and any(
-        (place := places[visit]) and surroundings.is_empty(place, here) for visit in sharp
-    ):
-        bolt.verdict = Verdict("missing", "its place is empty", sharp[0])
-    elif known:
-        reason = "hidden, or shows nothing that turns" if sharp else "blurred in every earlier photo"
-        bolt.verdict = Verdict("unsure", "blurred, or hidden" if now.is_blurred else reason, known[0])
+    if not known:
+        return
+    # Against a detector that sees a bolt, it takes a hole, and no trace of flats.
+    enough, most = (("hole", "bare"), CLEAR) if bolt.found is None else (("hole",), PLAIN)
+    for visit in known if now.flats.clarity < most else ():
+        if (place := places[visit]) and surroundings.emptiness(place, here) in enough:
+            bolt.verdict = Verdict("missing", "its place is empty", visit)
+            return
+    if known.keys() <= bolt.gone:
+        reason = "was missing at the earlier visits"
+    elif now.is_blurred:
+        reason = "blurred, or hidden"
+    elif all(each.is_blurred for each in known.values()):
+        reason = "blurred in every earlier photo"
+    else:
+        reason = "hidden, or shows nothing that turns"
+    bolt.verdict = Verdict("unsure", reason, min(known))
 
 
-def _turn(before: Sighting | None, now: Sighting, both_found: bool) -> Turn | None:
-    if not before or before.is_blurred or now.is_blurred or not (turn := measure(before, now)):
-        return None
-    clarity = min(before.flats.clarity, now.flats.clarity)
-    # Where a detector saw no bolt, a faint outline is more likely chance than a bolt that it missed.
-    return turn if both_found or turn.shown_by == "surface" or clarity > CLEAR else None
+def _turns(bolt: Bolt, now: Sighting) -> list[Turn | None]:
+    turns: list[Turn | None] = []
+    lost_its_flats = False
+    for visit, before in enumerate(bolt.before):
+        if not before or visit in bolt.gone or before.is_blurred or now.is_blurred:
+            turns.append(None)
+            continue
+        turn, found = measure(before, now), (bolt.found is not None) + (bolt.found_before[visit] is not None)
+        # Where a detector saw no bolt, a faint match is more likely chance, and a hole matches itself perfectly.
+        if turn and min(before.flats.clarity, now.flats.clarity) < CLEAR and found < (1 if turn.error < 0.5 else 2):
+            turn = None
+        lost_its_flats |= not turn and before.flats.clarity > CLEAR and now.flats.clarity < PLAIN
+        turns.append(None if lost_its_flats and before.flats.clarity < PLAIN else turn)
+    return turns

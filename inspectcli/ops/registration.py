@@ -37,7 +37,8 @@ class Scene:
     def __init__(self, pixels: np.ndarray, size: tuple[int, int] | None = None, boxes: np.ndarray | None = None):
         width, height = size or (pixels.shape[1], pixels.shape[0])
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
-        columns, rows = (max(2 * CELL, side) for side in fitted_size(width, height, SIZE))
+        longest = min(SIZE, max(width, height) * 3 // 2)
+        columns, rows = (max(2 * CELL, side) for side in fitted_size(width, height, longest))
         self.grey = resize(grey, columns, rows)
         self.to_picture = np.diag([width / columns, height / rows, 1]) @ HALF
         self.boxes = (np.empty((0, 4)) if boxes is None else boxes) * np.tile([columns / width, rows / height], 2) - 0.5
@@ -45,29 +46,40 @@ class Scene:
         self.even = cv2.convertScaleAbs(self.texture.clip(-3, 3), alpha=42, beta=128)
 
     @cached_property
+    def bare(self) -> np.ndarray:
+        """A mask of all but the boxes. An object that has turned must not be taken for a camera that has rolled."""
+        mask = np.ones(self.grey.shape, np.uint8)
+        for left, top, right, bottom in (self.boxes + (0, 0, 2, 2)).clip(0).astype(int):
+            mask[top:bottom, left:right] = 0
+        return mask
+
+    @cached_property
     def corners(self) -> Features:
-        return _features(cv2.ORB.create(600, 1.25, 3, edgeThreshold=16, scoreType=cv2.ORB_FAST_SCORE), self.even)
+        finder = cv2.ORB.create(600, 1.25, 3, edgeThreshold=16, scoreType=cv2.ORB_FAST_SCORE)
+        return _features(finder, self.even, self.bare)
 
     @cached_property
     def blobs(self) -> Features:
         """Slower than corners, but they outlast a larger change of view."""
-        return _features(cv2.SIFT.create(1500, contrastThreshold=0.01), self.grey)
+        return _features(cv2.SIFT.create(1500, contrastThreshold=0.01), self.grey, self.bare)
 
     @cached_property
     def anchors(self) -> np.ndarray:
-        """The point of each part of the picture that is easiest to follow."""
-        strength = cv2.cornerMinEigenVal(cv2.pyrDown(self.even), 5)
+        """The point of each part of the picture that is easiest to follow, and the middle of each box."""
+        strength = cv2.cornerMinEigenVal(cv2.pyrDown(self.even), 5) * self.bare[::2, ::2]
         side = max(4, round(strength.size**0.5 / 9))
         rows, columns = strength.shape[0] // side, strength.shape[1] // side
         parts = strength[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
         y, x = np.divmod(parts.reshape(rows, columns, -1).argmax(axis=2), side)
         points = np.stack([x + side * np.arange(columns), y + side * np.arange(rows)[:, None]], axis=2)
-        return 2 * points.reshape(-1, 2).astype(np.float32)
+        return np.vstack([2 * points[parts.max(axis=(2, 3)) > 0], centres(self.boxes)]).astype(np.float32)
 
 
 def register(first: Scene | np.ndarray, second: Scene | np.ndarray) -> np.ndarray | None:
     """The 3 x 3 map from the pixel edges of `first` to those of `second`, or None if no map can be trusted."""
     one, other = (each if isinstance(each, Scene) else Scene(each) for each in (first, second))
+    if min(len(one.anchors), len(other.anchors)) < 3:
+        return None
     for guess, share in _guesses(one, other):
         fit = _Fit.refined(one, other, guess)
         if fit and fit.is_sound(share) and (unique := _unrivalled(fit)):
@@ -82,8 +94,8 @@ def project(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return mapped[:, :2] / mapped[:, 2:]
 
 
-def _features(finder: cv2.Feature2D, pixels: np.ndarray) -> Features:
-    points, descriptions = finder.detectAndCompute(pixels, None)
+def _features(finder: cv2.Feature2D, pixels: np.ndarray, mask: np.ndarray) -> Features:
+    points, descriptions = finder.detectAndCompute(pixels, mask)
     return np.asarray(cv2.KeyPoint.convert(points), np.float32).reshape(-1, 2), descriptions
 
 
@@ -148,6 +160,8 @@ class _Fit:
         there = project(middles, matrix)
         inside = (there > CELL / 2) & (there < np.subtract(second.grey.shape[::-1], CELL / 2))
         self.shared = inside.all(axis=1).reshape(ours.shape)
+        self.blank = np.maximum(ours, theirs) < 0.25
+        self.clash = np.maximum(ours, theirs) > np.maximum(0.6, 4 * np.minimum(ours, theirs))
         self.detailed = self.shared & (np.minimum(ours, theirs) > 0.15)
 
     @classmethod
@@ -160,8 +174,9 @@ class _Fit:
             ended, found, error = cv2.calcOpticalFlowPyrLK(
                 first.even, laid, start, start.copy(), winSize=(15, 15), maxLevel=1, criteria=(3, 8, 0.03)
             )
-            kept = (found.ravel() > 0) & (error.ravel() <= np.quantile(error[found > 0], 0.8) if found.any() else False)
-            if kept.sum() < 8 or (step := _fitted(start[kept], ended[kept])) is None:
+            kept = np.flatnonzero(found)
+            kept = kept[error.ravel()[kept].argsort()[: len(kept) * 4 // 5]]
+            if len(kept) < 8 or (step := _fitted(start[kept], ended[kept])) is None:
                 break
             matrix = matrix @ step
             if np.abs(project(start, step) - start).max() < 2:
@@ -173,17 +188,18 @@ class _Fit:
         agreeing = self.shared & (self.agreement > AGREES)
         if agreeing.sum() < max(LEAST_CELLS, share * self.detailed.sum()):
             return False
-        bare = self.detailed.copy()
-        for left, top, right, bottom in (self.first.boxes / CELL + (0, 0, 1, 1)).clip(0).astype(int):
-            bare[top:bottom, left:right] = False
-        return bool((agreeing & bare).sum() >= 0.08 * bare.sum() - 2)
+        bare = _cells(self.first.bare.astype(np.float32)) > 0.99
+        # Only a pattern of three or more tells the roll by itself.
+        least = 0 if min(len(self.first.boxes), len(self.second.boxes)) > 2 else 4
+        return bool((agreeing & bare).sum() >= max(least, 0.08 * (bare & self.detailed).sum() - 2))
 
     def beats(self, other: _Fit) -> bool:
         """Judged only where the two differ, since in a row of like things most cells agree under both."""
-        gain = np.where(self.shared & other.shared, self.agreement - other.agreement, 0)
-        wins = ((gain > 0.35) & (self.agreement > AGREES)).sum()
-        losses = ((gain < -0.35) & (other.agreement > AGREES)).sum()
-        return bool(wins >= 3 * losses + 3)
+        return self._wins(other) >= 3 * other._wins(self) + 3
+
+    def _wins(self, other: _Fit) -> int:
+        better = self.agreement > np.maximum(AGREES, other.agreement + 0.35)
+        return int((self.shared & other.shared & (better | (self.blank & other.clash))).sum())
 
     def slides(self) -> Iterator[np.ndarray]:
         """The maps, a shift away from this one, under which the pictures look much alike too."""

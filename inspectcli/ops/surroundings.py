@@ -1,5 +1,7 @@
 """What the part around a bolt tells: how a close-up lies, and whether a bolt is gone or only hidden."""
 
+from typing import Literal
+
 import cv2
 import numpy as np
 
@@ -83,24 +85,39 @@ def _laid(
     return Spot(spots[scale].photo, spots[scale].point, spots[scale].axes @ fit[0])
 
 
-def is_empty(before: Spot, after: Spot) -> bool:
-    """Whether a bolt's place shows bare metal or a hole, amid the surroundings that it had."""
-    away, earlier, later = surfaces.distances(SIDE), before.patch(), after.patch()
-    ring = (away > 1.3 * RADIUS) & (away < 1.75 * RADIUS) & after.inside(SIDE) & before.inside(SIDE)
+def emptiness(before: Spot, after: Spot) -> Literal["hole", "bare"] | None:
+    """What a bolt's place shows if it is empty, which takes the same surroundings as it had, seen as sharply."""
+    away, earlier, later = surfaces.distances(SIDE + 1), before.patch(SIDE + 1), after.patch(SIDE + 1)
+    ring = (away > 1.3 * RADIUS) & (away < 1.8 * RADIUS) & after.inside(SIDE + 1) & before.inside(SIDE + 1)
     if ring.sum() < 200:
-        return False
+        return None
     shades = [float(np.median(patch[ring])) + 5 for patch in (earlier, later)]
-    plain = all(
-        np.median(np.abs(blur(patch, 1.2) - blur(patch, 3.5))[ring]) < 0.008 * shade
+    details = [
+        float(np.median(np.abs(blur(patch, 1.2) - blur(patch, 3.5))[ring])) / shade
         for patch, shade in zip((earlier, later), shades, strict=True)
-    )
-    search = surfaces.Search(texture(later, 1.2, 3.5), 0j, ring[None, :-1, :-1], 6)
-    same = search(texture(earlier, 1.2, 3.5), 0j, [-4, 0, 4]).max() > 0.35
-    if not same and not (plain and _as_bright(before, after, shades)):
-        return False
+    ]
+    if max(details) < 0.005:
+        if not _as_bright(before, after, shades):
+            return None
+    elif details[1] < 0.35 * details[0] or not _same_all_round(before, after, ring):
+        return None
+    hole = outlines.find_rim(after.patch(), 0.3 * RADIUS, 0.72 * RADIUS, 14)
+    inner = surfaces.turned(later, 0, int(hole.radius), hole.offset)
+    if hole.strength > 0.8 and not 0.6 < (np.median(inner) + 5) / shades[1] < 1.6:
+        return "hole"
     seat = float(np.median(later[(away > 0.68 * RADIUS) & (away < 0.85 * RADIUS)])) + 5
-    hole = outlines.find_rim(later, 0.35 * RADIUS, 0.7 * RADIUS)
-    return 0.8 < seat / shades[1] < 1.25 or hole.strength > 0.9
+    return "bare" if 0.8 < seat / shades[1] < 1.25 else None
+
+
+def _same_all_round(before: Spot, after: Spot, ring: np.ndarray) -> bool:
+    """Whether the texture matches on every side but one, where the bolt's shadow may have lain."""
+    y, x = np.indices(ring.shape) - SIDE // 2
+    sectors = [ring & ((np.arctan2(y, x) // (np.pi / 3)) % 6 == number) for number in range(6)]
+    zones = np.array([ring, *(sector for sector in sectors if sector.sum() > 100)])
+    earlier, later = (texture(spot.patch(SIDE + 2 * SLACK + 1), 1.2, 3.5, 0.5) for spot in (before, after))
+    found = surfaces.Search(later, 0j, zones, SLACK)(earlier, 0j, [-4, 0, 4]).swapaxes(0, 1).reshape(len(zones), -1)
+    whole, *parts = found[:, found[0].argmax()]
+    return bool(whole > 0.35 and sum(part < 0.3 for part in parts) < 2)
 
 
 def _as_bright(before: Spot, after: Spot, shades: list[float]) -> bool:

@@ -35,7 +35,8 @@ def wrapped(degrees: float, period: float = 360) -> float:
 def measure(before: Sighting, after: Sighting) -> Turn | None:
     """The turn, or None if neither outline nor surface shows one. The sightings' patches must be aligned."""
     clarity = min(before.flats.clarity, after.flats.clarity)
-    outline = _by_outline(before, after, 0.3 / clarity) if clarity > FAINT else None
+    shortness = max(1, 20 / after.flats.apothem)
+    outline = _by_outline(before, after, 0.3 * shortness / min(clarity, 0.45)) if clarity > FAINT else None
     same_size = abs(before.flats.apothem - after.flats.apothem) < 4.5
     if outline and (outline.shown_by == "surface" or (clarity > CLEAR and same_size)):
         return outline
@@ -89,7 +90,7 @@ def _by_surface(before: Sighting, after: Sighting) -> Turn | None:
     alike = np.flatnonzero(peaks & (scores > scores[peaks].max() - 0.05))
     best = alike[np.abs(ALL_ROUND[alike]).argmin()]
     fit = _polish(before, after, ALL_ROUND[best], found[best])
-    if not fit or fit[1] < 0.33 or abs(wrapped(fit[0] - ALL_ROUND[best])) > 5:
+    if not fit or fit[1] < 0.45 or abs(wrapped(fit[0] - ALL_ROUND[best])) > 5:  # Chance has many angles to try.
         return None
     rivals = ALL_ROUND[peaks & (scores > scores[best] - MARGIN)]
     agreed = all(abs(wrapped(angle - ALL_ROUND[best], 30)) < 7 for angle in rivals)

@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from inspectcli.core.errors import PictureError
 from inspectcli.core.palette import Colour, class_colour
 from inspectcli.core.records import Findings, Record
@@ -10,7 +12,8 @@ from inspectcli.core.stream import Header, Stream
 from inspectcli.io.loading import load_rgb
 from inspectcli.metrics.matching import Table, match
 from inspectcli.metrics.pairing import pair_up
-from inspectcli.ops.overlay import overlay
+from inspectcli.ops.overlay import overlay, with_strip
+from inspectcli.stages import draw_bolts
 from inspectcli.stages.each import each_picture
 
 HIT, MISS, FALSE_ALARM, UNSCORED = (60, 220, 90), (255, 70, 70), (255, 190, 40), (190, 190, 190)
@@ -21,7 +24,8 @@ def draw(
 ) -> Stream:
     """Paint the findings that reach their operating threshold, or `min_score`, on each picture.
 
-    With `truth`, hits are green, false alarms amber and missed objects red.
+    With `truth`, hits are green, false alarms amber and missed objects red. Bolts that `pair` has judged get the colour
+    of their status, and their close-ups before and after go in a strip below the picture.
     """
     truths: dict[tuple[object, str], Findings] = {}
     if truth:
@@ -36,12 +40,24 @@ def draw(
             header.thresholds if min_score is None else dict.fromkeys(header.names, min_score)
         )
         if not truth:
-            marks = shown, [class_colour(header.names.index(label)) for label in shown.labels], _captions(shown)
+            colours = [class_colour(header.names.index(label)) for label in shown.labels]
+            marks = shown, list(map(draw_bolts.colour, shown.attributes, colours, strict=True)), _captions(shown)
         elif (key := (record.path, record.id)) in truths:
             marks = _verdicts(truths[key], shown)
         else:
             raise PictureError(f"{record.id}: the truth has no labels for it; give the --truth that it came from")
-        return replace(record, pixels=overlay(load_rgb(record), *marks), window=None, decoder=None)
+        picture = load_rgb(record)
+        painted = overlay(picture, *marks)
+        if not truth and (tiles := draw_bolts.before_and_after(record, picture, shown)):
+            painted = with_strip(painted, tiles)
+        height, width = painted.shape[:2]
+        # A mask must have the size of its picture.
+        found = (
+            record.findings
+            if height == record.height
+            else replace(record.findings, masks=np.empty(len(record.findings), object))
+        )
+        return replace(record, pixels=painted, width=width, height=height, findings=found, window=None, decoder=None)
 
     def describe(header: Header) -> Header:
         return replace(header, inputs=header.inputs + (truth.header.inputs if truth else ())).with_stage("draw")
@@ -50,8 +66,11 @@ def draw(
 
 
 def _captions(findings: Findings) -> list[str]:
-    pairs = zip(findings.labels, findings.scores, strict=True)
-    return [label if math.isnan(score) else f"{label} {score:.2f}" for label, score in pairs]
+    rows = zip(findings.labels, findings.scores, findings.attributes, strict=True)
+    return [
+        draw_bolts.caption(own) or (label if math.isnan(score) else f"{label} {score:.2f}")
+        for label, score, own in rows
+    ]
 
 
 def _verdicts(truth: Findings, found: Findings) -> tuple[Findings, list[Colour], list[str]]:

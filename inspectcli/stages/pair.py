@@ -167,7 +167,8 @@ class _Comparer:
             )
         grey = load_grey(record, shrink)
         scale = np.tile(np.divide(grey.shape[::-1], (record.width, record.height)), 2)
-        return Shot(record, found, Photo(grey, found.boxes * scale), scale)
+        gone = {number for number, own in enumerate(found.attributes) if own and own.get("status") == "missing"}
+        return Shot(record, found, Photo(grey, found.boxes * scale, gone), scale)
 
     def _earlier(self, record: Record, stream: Stream) -> Shot | None:
         try:

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from inspectcli.core.stream import Stream
 log = logging.getLogger(__name__)
 
 type Namer = Callable[[Record], str | None]
+
+AHEAD_BYTES = 400 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,18 +93,15 @@ class Visits:
         records = stream.records()
         if self.pattern:
             return records, [(self._keyed, self._keyed)] * len(self.streams)
-        ahead = [first] if (first := next(records, None)) else []
         pasts = [list(visit.records()) for visit in self.streams]
-        if not all(_share(ahead, past) for past in pasts):
-            ahead += records  # Only all the names can tell whether the visits differ just by their folders.
+        ahead = _read_ahead(records, pasts)
         namers: list[tuple[Namer, Namer]] = []
         for visit, past in zip(self.streams, pasts, strict=True):
-            if _share(ahead, past):
-                namers.append((_id, _id))
-            elif _is_one_file(stream, ahead) and _is_one_file(visit, past):
-                namers.append((_id, lambda _: ahead[0].id))
-            else:
-                namers.append((_below_folder(ahead), _below_folder(past)))
+            choices = [(_id, _id), (_below_folder(ahead), _below_folder(past))]
+            if _is_one_file(stream, ahead) and _is_one_file(visit, past):
+                choices.append((_id, _called(ahead[0].id)))
+            fitting = (each for each in choices if not set(map(each[0], ahead)).isdisjoint(map(each[1], past)))
+            namers.append(next(fitting, choices[0]))
         return chain(ahead, records), namers
 
     def _keyed(self, record: Record) -> str | None:
@@ -115,8 +114,21 @@ def _id(record: Record) -> str:
     return record.id
 
 
-def _share(ours: list[Record], theirs: list[Record]) -> bool:
-    return not set(map(_id, ours)).isdisjoint(map(_id, theirs))
+def _called(name: str) -> Namer:
+    return lambda _: name
+
+
+def _read_ahead(records: Iterator[Record], pasts: list[list[Record]]) -> list[Record]:
+    """The first records, until each visit has a name of theirs. Else all that fit in memory, since only all the names
+    can tell that visits differ just by their folders."""
+    ahead, held, unmet = [], 0, [set(map(_id, past)) for past in pasts]
+    for record in records:
+        ahead.append(replace(record, decoder=None))
+        held += 0 if record.pixels is None else record.pixels.nbytes
+        unmet = [names for names in unmet if record.id not in names]
+        if not unmet or held > AHEAD_BYTES:
+            break
+    return ahead
 
 
 def _is_one_file(stream: Stream, records: list[Record]) -> bool:
@@ -126,8 +138,8 @@ def _is_one_file(stream: Stream, records: list[Record]) -> bool:
 def _below_folder(records: list[Record]) -> Namer:
     """Names without the folder that all of them lie in, and without their suffix."""
     levels = zip(*(record.id.split("/")[:-1] for record in records), strict=False)
-    folder = list(takewhile(lambda names: len(set(names)) == 1, levels))
-    return lambda record: re.sub(r"\.\w+(?=$|#)", "", "/".join(record.id.split("/")[len(folder) :]))
+    folder = "".join(f"{names[0]}/" for names in takewhile(lambda names: len(set(names)) == 1, levels))
+    return lambda record: re.sub(r"\.\w+(?=$|#)", "", record.id.removeprefix(folder))
 
 
 def _index(records: Iterable[Record], namer: Namer, visit: str) -> dict[str, Record]:
