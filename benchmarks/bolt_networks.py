@@ -1,7 +1,7 @@
-"""The three pair networks beside the default: `python benchmarks/bolt_networks.py [MINUTES] [ARCH...]`.
+"""The three pair networks beside the default: `python benchmarks/bolt_networks.py [BUDGET...]`.
 
-Each learns for the same time from unlabelled synthetic close-ups, and is then judged alone, by its own threshold, on
-other bolts that were photographed twice.
+BUDGET is options of `inspect train`; the default is `--minutes 3`. Each network learns on it from unlabelled
+synthetic close-ups, and is then judged alone, by its own threshold, on other bolts that were photographed twice.
 """
 
 import sys
@@ -25,11 +25,11 @@ def show(name: str, truth: np.ndarray, alarms: np.ndarray) -> None:
 
 
 if __name__ == "__main__":
-    minutes = float(sys.argv[1]) if sys.argv[1:] else 2
+    budget = " ".join(sys.argv[1:]) or "--minutes 3"
     learnt, tested = write_pairs(400, 1), write_pairs(1000, 2027)
-    for number, name in enumerate(sys.argv[2:] or RECIPES):
+    for number, name in enumerate(RECIPES):
         model = WORK / f"pair-{name}.model"
-        timed(f"{INSPECT} train pair {learnt / 'before'} {model} {RECIPES[name]} --minutes {minutes}")
+        timed(f"{INSPECT} train pair {learnt / 'before'} {model} {RECIPES[name]} {budget}")
         manifest = inspectcli.load_model(model).manifest
         rows = judged(tested / "visit2.json", [tested / "visit1.json"], tested / "truth.json", model=model)
         truth = np.array([abs(turn) > LIMIT for turn, _ in rows])
@@ -42,5 +42,5 @@ if __name__ == "__main__":
                 ),
             )
         scores = np.array([own.get("loose_score", 0) for _, own in rows])
-        show(f"{name}, {manifest.training['steps']} steps", truth, scores >= manifest.thresholds["loose"])
+        show(f"{name}, {manifest.training['epochs']} epochs", truth, scores >= manifest.thresholds["loose"])
         show("  with the default, as in --model", truth, np.array([own["status"] == "loose" for _, own in rows]))

@@ -223,7 +223,7 @@ def model_scores(model):
 
 def test_a_network_learns_from_unlabelled_close_ups():
     write_close_ups(Path("crops"), range(3))
-    model = inspectcli.train("pair", "crops", "pair.model", epochs=160, threads=1)
+    model = inspectcli.train("pair", "crops", "pair.model", epochs=110, threads=1)
     turned, unturned = model_scores(model)
     assert model.manifest.validation["ap"] > 0.9 and turned.min() > unturned.max()
 

@@ -15,6 +15,9 @@ from inspectcli.ops.sightings import Sighting, Spot
 from inspectcli.ops.turns import CLEAR, PLAIN, Turn, measure
 from inspectcli.ops.verdicts import Verdict, judge
 
+UNMISTAKABLE = 0.33
+"""A clarity of flats that holes and covers do not reach."""
+
 
 @dataclass(frozen=True)
 class Photo:
@@ -81,18 +84,16 @@ def compare_photos(today: Photo, past: Sequence[Photo | None], limit: float) -> 
 def compare_crops(today: np.ndarray, past: Sequence[np.ndarray | None], limit: float) -> Bolt:
     """The verdict on the bolt of a grey close-up."""
     now = surroundings.close_up(today)
-    bolt = Bolt(np.array([0.0, 0, *today.shape[::-1]]), 0, [None if crop is None else 0 for crop in past], now)
-    guessed = []
-    for crop in past:
-        earlier, shown = (None, False) if crop is None else surroundings.aligned(surroundings.close_up(crop), now)
-        bolt.before.append(earlier)
-        guessed.append(not shown)
-    if first := next(filter(None, bolt.before), None):
-        # An empty place has no bolt to be centred on, so it is taken to be framed as the bolt was.
-        scale = np.divide(today.shape, first.spot.photo.shape)[::-1]
-        here = Spot(today, first.spot.point * scale, np.eye(2) * np.hypot(*first.spot.axes[0]) * scale.mean())
-        _decide(bolt, here, [each and each.spot for each in bolt.before], limit)
-        bolt.upright = bolt.verdict.since is not None and guessed[bolt.verdict.since]
+    earlier = [None if crop is None else surroundings.close_up(crop) for crop in past]
+    if first := next(filter(None, earlier), None):
+        now = surroundings.checked(now, first)
+    bolt = Bolt(np.array([0.0, 0, *today.shape[::-1]]), 0, [None if crop is None else 0 for crop in past], now=now)
+    laid = [each and surroundings.aligned(each, now) for each in earlier]
+    bolt.before = [each and each[0] for each in laid]
+    if first:  # An empty place has no bolt to be centred on, so it is taken to be framed as the bolt was.
+        _decide(bolt, surroundings.framed_alike(first.spot, today), [each and each.spot for each in earlier], limit)
+    if bolt.verdict.since is not None and (used := laid[bolt.verdict.since]):
+        bolt.upright = not used[1]
     return bolt
 
 
@@ -139,26 +140,27 @@ def _decide(bolt: Bolt, here: Spot, places: Sequence[Spot | None], limit: float)
         bolt.verdict = Verdict("unsure", "out of view", min(known, default=None))
         return
     bolt.turns = _turns(bolt, now)
+    # Against a detector that sees a bolt, it takes more.
+    enough = ("certain", "likely") if bolt.found is None else ("certain",)
+    if now.flats.clarity < UNMISTAKABLE and not any(turn and turn.error < 0.5 for turn in bolt.turns):
+        for visit in known:
+            if (place := places[visit]) and surroundings.emptiness(place, here) in enough:
+                bolt.turns, bolt.verdict = [], Verdict("missing", "its place is empty", visit)
+                return
     if any(bolt.turns):
         bolt.verdict = judge(bolt.turns, limit)
-        return
-    if not known:
-        return
-    # Against a detector that sees a bolt, it takes a hole, and no trace of flats.
-    enough, most = (("hole", "bare"), CLEAR) if bolt.found is None else (("hole",), PLAIN)
-    for visit in known if now.flats.clarity < most else ():
-        if (place := places[visit]) and surroundings.emptiness(place, here) in enough:
-            bolt.verdict = Verdict("missing", "its place is empty", visit)
-            return
-    if known.keys() <= bolt.gone:
-        reason = "was missing at the earlier visits"
-    elif now.is_blurred:
-        reason = "blurred, or hidden"
-    elif all(each.is_blurred for each in known.values()):
-        reason = "blurred in every earlier photo"
-    else:
-        reason = "hidden, or shows nothing that turns"
-    bolt.verdict = Verdict("unsure", reason, min(known))
+    elif known:
+        bolt.verdict = Verdict("unsure", _why_unmeasured(now, known, bolt.gone), min(known))
+
+
+def _why_unmeasured(now: Sighting, known: dict[int, Sighting], gone: set[int]) -> str:
+    if known.keys() <= gone:
+        return "was missing at the earlier visits"
+    if now.is_blurred:
+        return "blurred, or hidden"
+    if all(each.is_blurred for each in known.values()):
+        return "blurred in every earlier photo"
+    return "hidden, or shows nothing that turns"
 
 
 def _turns(bolt: Bolt, now: Sighting) -> list[Turn | None]:
@@ -170,7 +172,11 @@ def _turns(bolt: Bolt, now: Sighting) -> list[Turn | None]:
             continue
         turn, found = measure(before, now), (bolt.found is not None) + (bolt.found_before[visit] is not None)
         # Where a detector saw no bolt, a faint match is more likely chance, and a hole matches itself perfectly.
-        if turn and min(before.flats.clarity, now.flats.clarity) < CLEAR and found < (1 if turn.error < 0.5 else 2):
+        if (
+            turn
+            and min(before.flats.clarity, now.flats.clarity) < UNMISTAKABLE
+            and found < (1 if turn.error < 0.5 else 2)
+        ):
             turn = None
         lost_its_flats |= not turn and before.flats.clarity > CLEAR and now.flats.clarity < PLAIN
         turns.append(None if lost_its_flats and before.flats.clarity < PLAIN else turn)

@@ -93,12 +93,19 @@ class Sighting:
         """The radius of the largest circle on the bolt's top."""
         if not self.is_hexagon:
             return round(self.rim.radius) + 1
-        return round(self.rim.radius if self.is_socket else self.flats.apothem)
+        return round(self.socket_head or self.flats.apothem)
 
     @cached_property
+    def socket_head(self) -> float:
+        """The radius of the round head if the hexagon is a socket in one, and else 0. A washer lies closer."""
+        if not self.is_hexagon or self.flats.apothem > 0.68 * RADIUS:
+            return 0
+        rim = outlines.find_rim(self.patch, round(1.65 * self.flats.apothem), 1.3 * RADIUS)
+        return rim.radius if rim.strength > 0.55 else 0
+
+    @property
     def is_socket(self) -> bool:
-        apothem = self.flats.apothem
-        return self.is_hexagon and apothem < 0.68 * RADIUS and apothem < 0.68 * self.rim.radius
+        return bool(self.socket_head)
 
     @cached_property
     def search(self) -> surfaces.Search:

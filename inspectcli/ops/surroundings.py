@@ -41,6 +41,20 @@ def _outer_rim(spot: Spot, least: float, most: float) -> float:
     return scale * rim.radius if rim.strength > 0.7 and spot.shows(0.95 * scale * rim.radius) else 0
 
 
+def checked(now: Sighting, earlier: Sighting) -> Sighting:
+    """Today's close-up, unless it has taken a hole, a stud or the edges of a bracket for a bolt of another size."""
+    sizes = [each.spot.axes[0, 0] / np.mean(each.spot.photo.shape) for each in (now, earlier)]
+    ratio, clarity = sizes[0] / sizes[1], now.flats.clarity
+    mistaken = clarity < 0.35 and (ratio > 1.33 or (ratio < 0.75 and clarity < earlier.flats.clarity))
+    return Sighting(framed_alike(earlier.spot, now.spot.photo)) if mistaken else now
+
+
+def framed_alike(spot: Spot, photo: np.ndarray) -> Spot:
+    """Where a close-up's bolt would be on another, if the two were framed alike."""
+    scale = np.divide(photo.shape, spot.photo.shape)[::-1]
+    return Spot(photo, spot.point * scale, spot.axes * scale.mean())
+
+
 def aligned(before: Sighting, after: Sighting) -> tuple[Sighting, bool]:
     """`before` seen as `after` is, and whether their surroundings showed how. If not, the camera is taken not to have
     rolled."""
@@ -85,8 +99,8 @@ def _laid(
     return Spot(spots[scale].photo, spots[scale].point, spots[scale].axes @ fit[0])
 
 
-def emptiness(before: Spot, after: Spot) -> Literal["hole", "bare"] | None:
-    """What a bolt's place shows if it is empty, which takes the same surroundings as it had, seen as sharply."""
+def emptiness(before: Spot, after: Spot) -> Literal["certain", "likely"] | None:
+    """Whether a bolt's place is empty: it shows a hole or bare metal, or both, amid the surroundings that it had."""
     away, earlier, later = surfaces.distances(SIDE + 1), before.patch(SIDE + 1), after.patch(SIDE + 1)
     ring = (away > 1.3 * RADIUS) & (away < 1.8 * RADIUS) & after.inside(SIDE + 1) & before.inside(SIDE + 1)
     if ring.sum() < 200:
@@ -103,10 +117,10 @@ def emptiness(before: Spot, after: Spot) -> Literal["hole", "bare"] | None:
         return None
     hole = outlines.find_rim(after.patch(), 0.3 * RADIUS, 0.72 * RADIUS, 14)
     inner = surfaces.turned(later, 0, int(hole.radius), hole.offset)
-    if hole.strength > 0.8 and not 0.6 < (np.median(inner) + 5) / shades[1] < 1.6:
-        return "hole"
+    is_hole = hole.strength > 0.8 and not 0.6 < (np.median(inner) + 5) / shades[1] < 1.6
     seat = float(np.median(later[(away > 0.68 * RADIUS) & (away < 0.85 * RADIUS)])) + 5
-    return "bare" if 0.8 < seat / shades[1] < 1.25 else None
+    is_bare = 0.8 < seat / shades[1] < 1.25
+    return "certain" if is_hole and is_bare else "likely" if is_hole or is_bare else None
 
 
 def _same_all_round(before: Spot, after: Spot, ring: np.ndarray) -> bool:

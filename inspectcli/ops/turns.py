@@ -41,7 +41,7 @@ def measure(before: Sighting, after: Sighting) -> Turn | None:
     if outline and (outline.shown_by == "surface" or (clarity > CLEAR and same_size)):
         return outline
     surface = _by_surface(before, after)
-    plain = before.flats.clarity + after.flats.clarity > 2 * PLAIN
+    plain = clarity > 0.175 and before.flats.clarity + after.flats.clarity > 2 * PLAIN
     if not outline or not plain or not same_size:
         return surface
     if surface and abs(wrapped(surface.degrees - outline.degrees, 60)) > 4 * outline.error:
@@ -63,9 +63,9 @@ def _by_outline(before: Sighting, after: Sighting, error: float) -> Turn:
         # Marks match at one angle only, while shading that has moved with the lamp matches over many.
         beside = after.search(before.marks, before.middle, [other - 18, other + 18])[:, zone].max()
         if scores[rival + 1, zone] - beside > MARGIN:
-            if lead[rival, zone] > 0 and (zone == 0 or merit[0].max() < 0 or lead[rival, zone] > 0.05):
+            if lead[rival, zone] > 0 and (zone == 0 or merit[0, 1] < -0.1 or lead[rival, zone] > 0.05):
                 sixth = rival + 1
-            elif merit[0].max() < 0:
+            elif merit[0, zone] < 0:
                 doubt = f"its surface hints at a turn of {wrapped(other):.0f} degrees"
     degrees = wrapped(angles[sixth])
     fit = merit[sixth].max() > -0.08 and _polish(before, after, degrees, found[sixth])

@@ -186,7 +186,7 @@ def _verdict_of(record: Record) -> list[dict[str, object] | None]:
 
 def load_grey(record: Record, shrink: float = 1) -> np.ndarray:
     """A record's picture as (H, W) uint8, up to `shrink` times smaller."""
-    pixels, levels = load_scaled(record, max(1, shrink))
+    pixels, levels = load_scaled(record, max(1, shrink), grey=True)
     if pixels.ndim == 2 and pixels.dtype == np.uint8:
         return pixels
     return cv2.cvtColor(to_rgb8(pixels, levels), cv2.COLOR_RGB2GRAY)
