@@ -71,7 +71,6 @@ class Segmenter:
 
         cells = self.tiling.tiler.whole(contest, pixels, self.threads)
         zoom = np.divide((record.width, record.height), pixels.shape[1::-1]) * self.tiling.cell
-        del pixels  # A large photo need not be held beside its masks.
         winners, leads = cv2.split(cv2.transpose(cells))
         del cells
         parts = [self._regions(record, name, winners, leads, zoom) for name in self.classes]

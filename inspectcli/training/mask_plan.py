@@ -20,6 +20,7 @@ THICKNESS = 4.5, 7
 SMALLEST_SIZE = 256
 PIXELS_PER_MINUTE = 7e8
 """About what two cores train on. A fixed figure, so that a plan does not depend on the machine's mood."""
+VARIED_EPOCHS = 40, 320
 SURVEYED = 400
 PAPER_WINDOW = 512
 
@@ -28,6 +29,8 @@ class MaskPlan(Plan, kw_only=True):
     tiling: Tiling
     mirror: tuple[bool, bool]
     """Whether samples may be mirrored left to right, and top to bottom. With both, they are also turned freely."""
+    variety: float
+    """From 0 to 1: how much further samples are changed, in a training long enough to learn its pictures by heart."""
 
 
 def plan_for(data: Dataset, settings: Settings, earlier: Manifest | None) -> MaskPlan:
@@ -57,6 +60,7 @@ def plan_for(data: Dataset, settings: Settings, earlier: Manifest | None) -> Mas
         batch=16 if plain and samples > 24_000 else 8,
         tiling=Tiling(1024 if plain else 768, min(128, window // STRIDE * 16), cell, (min(sides), max(sides))),
         mirror=(_symmetric(surveys, 2), _symmetric(surveys, 3)),
+        variety=float(np.interp(math.log2(samples / len(data.train)), np.log2(VARIED_EPOCHS), (0, 1))),
     )
 
 

@@ -27,6 +27,7 @@ UNWARPED = 0.4
 """How often a window with pixel-sized cells is only mirrored, since resampling blurs a hairline and its label."""
 ZOOM, STRETCH, TILT = 0.35, 0.15, 12
 LIGHT, TINT = 0.3, 0.08
+RECOLOURED, SATURATION, GAMMA = 0.8, 0.4, 0.4
 OVERHANG = 0.1
 SPOTS = 16
 
@@ -108,7 +109,8 @@ class MaskWindows:
             centre = reach / 2 + rng.random(2) * ((across, down) - reach)  # Or the picture's edges are seldom seen.
         centre = centre.clip(reach, (across, down) - reach)
         matrix[:2, 2] = np.round((width / 2, height / 2) - matrix[:2, :2] @ centre)
-        pixels[:] = warps.relight(warps.warp(sheet.pixels, matrix, width, height), rng, LIGHT, TINT)
+        view = warps.relight(warps.warp(sheet.pixels, matrix, width, height), rng, LIGHT, TINT)
+        pixels[:] = _recoloured(view, rng) if rng.random() < RECOLOURED * self.plan.variety else view
         centres = warps.shifting(-0.5, -0.5) @ warps.scaling(1 / cell, 1 / cell) @ matrix @ warps.shifting(0.5, 0.5)
         size = labels.shape[::-1]
         labels[:] = cv2.warpAffine(sheet.labels, centres[:2], size, flags=cv2.INTER_NEAREST, borderValue=(IGNORE,))
@@ -123,7 +125,8 @@ class MaskWindows:
         if self.plan.tiling.cell == 1 and rng.random() < UNWARPED:
             return matrix
         tilt = 45 if free and rng.random() < 0.5 else TILT
-        return warps.turning(rng.uniform(-tilt, tilt)) @ warps.zooming(rng, ZOOM, STRETCH) @ matrix
+        zoom = ZOOM * (1 + self.plan.variety * (self.plan.tiling.cell > 1))  # A hairline bears no more shrinking.
+        return warps.turning(rng.uniform(-tilt, tilt)) @ warps.zooming(rng, zoom, STRETCH) @ matrix
 
     def _sheets_of(self, index: int) -> list[Sheet]:
         if (sheets := self._sheets.get(index)) is None:
@@ -164,6 +167,13 @@ class MaskWindows:
         bounds = owners.searchsorted(np.arange(len(found) + 1))[:, None]
         spots = np.column_stack([x, y])[rng.integers(bounds[:-1], bounds[1:], (len(found), SPOTS))] * scale
         return [spots[found.labels == name].reshape(-1, 2) for name in self.data.classes if name in found.labels]
+
+
+def _recoloured(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As another camera would render it: with its own saturation and tone curve."""
+    saturation, gamma = np.exp(rng.uniform(-1, 1, 2) * (SATURATION, GAMMA))
+    curve = (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8)
+    return cv2.LUT(cv2.transform(pixels, saturation * np.eye(3) + (1 - saturation) / 3), curve)
 
 
 def _any[T](items: Sequence[T] | np.ndarray, rng: np.random.Generator) -> T:

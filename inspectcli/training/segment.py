@@ -33,6 +33,8 @@ THRESHOLDS = (LOWEST_SCORE, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9)
 """Few, and none near 1, since a handful of validation pictures would otherwise set a threshold that drops defects."""
 SETTLING, UPRIGHT = 0.6, 0.85
 """From this progress on, most samples are the right way up: light comes from above, and shades a defect's one side."""
+SPARED = 0.99
+"""A threshold keeps this share of the pixels that were rightly found. F2 alone would trade a large defect for specks."""
 AGREEING = 0.25
 """The share of a region that must lie on the other side's. It is low, as no two outlines of a hairline agree."""
 
@@ -125,7 +127,7 @@ class Job(job.Job[MaskPlan, Outcomes]):
 
 def _threshold(name: str, truth: Sequence[Record], found: Sequence[Findings]) -> float:
     """The lowest of the thresholds with the best F2 over one class's regions."""
-    hits, false_alarms, objects = np.zeros(len(THRESHOLDS)), np.zeros(len(THRESHOLDS)), 0
+    (hits, false_alarms, pixels), objects = np.zeros((3, len(THRESHOLDS))), 0
     for record, findings in zip(truth, found, strict=True):
         true = record.findings[(record.findings.labels == name) & ~record.findings.crowd]
         ours = findings[findings.labels == name]
@@ -137,8 +139,10 @@ def _threshold(name: str, truth: Sequence[Record], found: Sequence[Findings]) ->
         kept = ours.scores[:, None] >= THRESHOLDS
         hits += (shared @ kept > AGREEING * np.array([masks.area(mask) for mask in outlines])[:, None]).sum(axis=0)
         false_alarms += kept[shared.sum(axis=0) <= [AGREEING * masks.area(mask) for mask in ours.masks]].sum(axis=0)
+        pixels += shared.sum(axis=0) @ kept
         objects += len(true)
-    return THRESHOLDS[int(np.argmax(hits / np.maximum(4 * objects + hits + false_alarms, 1)))]
+    f2 = 5 * hits / np.maximum(4 * objects + hits + false_alarms, 1)
+    return THRESHOLDS[int(np.argmax(f2 * (pixels >= SPARED * pixels[0])))]
 
 
 def _outlined(records: list[Record], name: object) -> list[Record]:
