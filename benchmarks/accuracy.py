@@ -27,6 +27,7 @@ run = timed(
     [INSPECT, "train", "detect", train, model, "--val", val, "--minutes", options.minutes, "--seed", options.seed]
 )
 timed([INSPECT, "detect", val, "found.json", "--model", model, "--min-score", 0.001])
+print(run.messages, end="")
 report("inspect", run.seconds, run.megabytes, "found.json")
 if options.peer_size:
     run = timed(peer("yolo_train.py", train, val, options.minutes, options.peer_size, f"yolo-{options.set}"))

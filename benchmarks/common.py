@@ -39,6 +39,7 @@ class Run:
     megabytes: float
     """The peak resident memory of the largest process."""
     output: bytes
+    messages: str = ""
 
 
 def timed(command: Command) -> Run:
@@ -52,7 +53,7 @@ def timed(command: Command) -> Run:
     seconds = time.perf_counter() - start
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr.decode()[-3000:]}")
-    return Run(seconds, int((WORK / "memory").read_text()) / 1024, done.stdout)
+    return Run(seconds, int((WORK / "memory").read_text()) / 1024, done.stdout, done.stderr.decode())
 
 
 def race(commands: dict[str, Command], rounds: int = 3, before: str = "true") -> dict[str, Run]:

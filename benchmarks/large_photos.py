@@ -48,6 +48,7 @@ def write_part(part: str, count: int, rng: np.random.Generator) -> None:
 
 def accuracy(minutes: float) -> None:
     run = timed([INSPECT, "train", "detect", SET / "train.json", MODEL, "--minutes", minutes])
+    print(run.messages, end="")
     timed([INSPECT, "detect", SET / "val.json", "large.json", "--model", MODEL])
     figures = json.loads(timed([INSPECT, "evaluate", "large.json", "--truth", SET / "val.json", "--json"]).output)
     rows = json.loads((WORK / "large.json").read_text())["annotations"]

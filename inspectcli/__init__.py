@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from inspectcli.stages.anchors import anchors as anchors
     from inspectcli.stages.augment import augment as augment
     from inspectcli.stages.check import check as check
+    from inspectcli.stages.classify import classify as classify
     from inspectcli.stages.crop import crop as crop
     from inspectcli.stages.deblur import deblur as deblur
     from inspectcli.stages.detect import detect as detect

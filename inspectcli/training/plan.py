@@ -15,6 +15,8 @@ from inspectcli.training.settings import Plan, Settings
 
 SMALL_OBJECT = 20
 """The side in pixels that the closest view gives to the small objects of the smallest class."""
+CHEAP_OBJECT, CHEAP_SIZE = 28, 640
+"""Fine detail, such as a broken wire in its box, gains from more pixels, so they are given where they cost little."""
 SHARED_WINDOW = 192
 """The window where there are several views."""
 FILL = 0.8
@@ -113,7 +115,8 @@ def _size(objects: Objects, native: float) -> int:
     small = min(np.quantile(own, 0.15, method="higher") for own in objects.by_class(shares))
     small = max(small, np.partition(shares, min(2, len(shares) - 1))[min(2, len(shares) - 1)])
     # Textures need their own pixels however large their boxes are, and enlarging helps only tiny objects.
-    size = np.clip(SMALL_OBJECT / small, min(native, 256), np.clip(SMALL_OBJECT / 2 / small, native, 2 * native))
+    wanted = max(SMALL_OBJECT / small, min(CHEAP_OBJECT / small, CHEAP_SIZE))
+    size = np.clip(wanted, min(native, 256), np.clip(SMALL_OBJECT / 2 / small, native, 2 * native))
     # Within a third of the photo's own size, resizing would cost about what it saves.
     return round(native) if WHOLE_SIZE < size <= native < size * 4 / 3 else _in_strides(size, 96, 1 << 20)
 
