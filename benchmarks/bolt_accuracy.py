@@ -39,13 +39,18 @@ def figures(name: str, rows: list[tuple[float, dict]]) -> None:
     errors = np.array([np.nan if own["rotation_deg"] is None else own["rotation_deg"] for _, own in rows]) - truth
     whole, sixth = (np.abs((errors + period / 2) % period - period / 2) for period in (360, 60))
     turned, sixths = np.abs(truth) > LIMIT, (truth != 0) & (truth % 60 == 0)
+    hits = status == "loose"
     print(
         f"{name}: {len(rows)} bolts, {(status == np.where(turned, 'loose', 'tight')).sum()} right; "
         f"error {np.nanmean(whole):.2f} (median {np.nanmedian(whole):.2f}, modulo 60 {np.nanmean(sixth):.2f}); "
-        f"recall {np.mean(status[turned] == 'loose'):.3f}, passed as tight {(status[turned] == 'tight').sum()}; "
+        f"recall {hits[turned].mean():.3f}, passed as tight {(status[turned] == 'tight').sum()}; "
         f"false alarms {np.mean(np.isin(status[~turned], ['loose', 'missing'])) if (~turned).any() else 0:.3f}; "
         f"unsure {np.mean(status == 'unsure'):.3f}"
-        + (f"; recall at multiples of 60 {np.mean(status[sixths] == 'loose'):.3f}" if sixths.any() else ""),
+        + (
+            f"; recall at multiples of 60 {hits[sixths].mean():.3f}, elsewhere {hits[turned & ~sixths].mean():.3f}"
+            if sixths.any()
+            else ""
+        ),
         flush=True,
     )
 

@@ -46,6 +46,15 @@ class Flats:
     clarity: float
     """About 0.4 for a clean hexagon, and rarely over 0.2 for anything else."""
 
+    @property
+    def worth(self) -> float:
+        return self.clarity - float(_handicap(self.apothem))
+
+
+def _handicap(apothem: np.ndarray | float) -> np.ndarray:
+    """What a small hexagon's clarity counts for less, since short edges are more often chance."""
+    return 0.012 * np.maximum(20 - apothem, 0)
+
 
 @cache
 def _rings(least: float, most: float) -> tuple[np.ndarray, np.ndarray]:
@@ -123,8 +132,8 @@ def _straightness(patch: np.ndarray) -> np.ndarray:
     return straight.reshape(3, 6, SIXTH, -1).transpose(0, 1, 3, 2).reshape(-1, SIXTH)
 
 
-def find_flats(patch: np.ndarray) -> Flats:
-    """The likeliest hexagon about the middle of a patch.
+def find_flats(patch: np.ndarray, about: float | None = None) -> Flats:
+    """The likeliest hexagon about the middle of a patch, with `about` that apothem if one is given.
 
     The flats of a nut's top, its foot and its shadow are all parallel, so neither its height nor the light turns them.
     """
@@ -133,8 +142,9 @@ def find_flats(patch: np.ndarray) -> Flats:
     by_size = scores.max(axis=0)
     # A washer or a stud fits as well at any angle, so a hexagon is worth what it scores above the angles between.
     between = by_size[:, (np.arange(SIXTH)[:, None] + SIXTH // 2 + (-1, 0, 1)) % SIXTH].mean(axis=2)
-    merit = by_size - 0.9 * between - (0.012 * (20 - APOTHEMS).clip(0))[:, None]  # Short edges are often chance.
-    size, start = divmod(int(merit.argmax()), SIXTH)
+    merit = by_size - 0.9 * between - _handicap(APOTHEMS)[:, None]
+    allowed = about is None or np.abs(APOTHEMS - about)[:, None] < 3.1
+    size, start = divmod(int(np.where(allowed, merit, -1).argmax()), SIXTH)
     apothem = APOTHEMS[size] + 1.5 * vertex(*merit[:, start].take([size - 1, size, size + 1], mode="clip").tolist())
     near = scores[:, max(0, size - 1) : size + 2].take([start - 1, start, start + 1], axis=2, mode="wrap")
     angle = STEP * (start + vertex(*np.log(np.exp(20 * near).sum(axis=(0, 1))).tolist()))

@@ -12,7 +12,7 @@ from inspectcli.ops.constellations import centres, match_boxes, radii
 from inspectcli.ops.outlines import RADIUS
 from inspectcli.ops.registration import Scene, project, register
 from inspectcli.ops.sightings import Sighting, Spot
-from inspectcli.ops.turns import CLEAR, PLAIN, Turn, measure
+from inspectcli.ops.turns import CLEAR, Turn, measure
 from inspectcli.ops.verdicts import Verdict, judge
 
 UNMISTAKABLE = 0.33
@@ -54,7 +54,7 @@ class Bolt:
 
 def compare_photos(today: Photo, past: Sequence[Photo | None], limit: float) -> list[Bolt]:
     """Every bolt that today's photo or an earlier one shows, with its verdict."""
-    maps = [photo and register(today.scene, photo.scene) for photo in past]
+    maps = [register(today.scene, photo.scene) if photo else None for photo in past]
     bolts = [Bolt(box, number, [None] * len(past)) for number, box in enumerate(today.boxes)]
     if all(matrix is None for matrix in maps):
         if not bolts:  # The photo must not pass for one on which all is well.
@@ -81,17 +81,20 @@ def compare_photos(today: Photo, past: Sequence[Photo | None], limit: float) -> 
     return bolts
 
 
-def compare_crops(today: np.ndarray, past: Sequence[np.ndarray | None], limit: float) -> Bolt:
+def compare_crops(today: np.ndarray, past: Sequence[Photo | None], limit: float) -> Bolt:
     """The verdict on the bolt of a grey close-up."""
     now = surroundings.close_up(today)
-    earlier = [None if crop is None else surroundings.close_up(crop) for crop in past]
+    earlier = [None if crop is None else surroundings.close_up(crop.grey) for crop in past]
     if first := next(filter(None, earlier), None):
         now = surroundings.checked(now, first)
     bolt = Bolt(np.array([0.0, 0, *today.shape[::-1]]), 0, [None if crop is None else 0 for crop in past], now=now)
-    laid = [each and surroundings.aligned(each, now) for each in earlier]
-    bolt.before = [each and each[0] for each in laid]
+    bolt.gone = {visit for visit, crop in enumerate(past) if crop and 0 in crop.gone}
+    laid = [surroundings.aligned(each, now) if each else None for each in earlier]
+    bolt.before = [each[0] if each else None for each in laid]
     if first:  # An empty place has no bolt to be centred on, so it is taken to be framed as the bolt was.
-        _decide(bolt, surroundings.framed_alike(first.spot, today), [each and each.spot for each in earlier], limit)
+        _decide(
+            bolt, surroundings.framed_alike(first.spot, today), [each.spot if each else None for each in earlier], limit
+        )
     if bolt.verdict.since is not None and (used := laid[bolt.verdict.since]):
         bolt.upright = not used[1]
     return bolt
@@ -141,8 +144,8 @@ def _decide(bolt: Bolt, here: Spot, places: Sequence[Spot | None], limit: float)
         return
     bolt.turns = _turns(bolt, now)
     # Against a detector that sees a bolt, it takes more.
-    enough = ("certain", "likely") if bolt.found is None else ("certain",)
-    if now.flats.clarity < UNMISTAKABLE and not any(turn and turn.error < 0.5 for turn in bolt.turns):
+    enough, most = (("certain", "likely"), UNMISTAKABLE) if bolt.found is None else (("certain",), CLEAR)
+    if now.flats.clarity < most and not any(turn and turn.error < 0.5 for turn in bolt.turns):
         for visit in known:
             if (place := places[visit]) and surroundings.emptiness(place, here) in enough:
                 bolt.turns, bolt.verdict = [], Verdict("missing", "its place is empty", visit)
@@ -178,6 +181,6 @@ def _turns(bolt: Bolt, now: Sighting) -> list[Turn | None]:
             and found < (1 if turn.error < 0.5 else 2)
         ):
             turn = None
-        lost_its_flats |= not turn and before.flats.clarity > CLEAR and now.flats.clarity < PLAIN
-        turns.append(None if lost_its_flats and before.flats.clarity < PLAIN else turn)
+        lost_its_flats |= not turn and before.flats.clarity > UNMISTAKABLE > now.flats.clarity
+        turns.append(None if lost_its_flats and before.flats.clarity < UNMISTAKABLE else turn)
     return turns

@@ -156,7 +156,7 @@ class _Fit:
         self.laid = _warped(second.texture, matrix, first.texture)
         ours, theirs = _cells(first.texture * first.texture), _cells(self.laid * self.laid)
         self.agreement = _cells(first.texture * self.laid) / np.sqrt((ours + 0.02) * (theirs + 0.02))
-        middles = np.stack(np.indices(ours.shape)[::-1], axis=2).reshape(-1, 2) * CELL + CELL / 2
+        middles = np.indices(ours.shape)[::-1].reshape(2, -1).T * CELL + CELL / 2
         there = project(middles, matrix)
         inside = (there > CELL / 2) & (there < np.subtract(second.grey.shape[::-1], CELL / 2))
         self.shared = inside.all(axis=1).reshape(ours.shape)

@@ -33,7 +33,8 @@ class Spot:
         size = np.array(self.photo.shape[::-1])
         near = (self.point - reach).clip(0, size - 1).astype(int)
         far = np.maximum((self.point + reach).clip(0, size).astype(int), near + 1)
-        window, scale = self.photo[near[1] : far[1], near[0] : far[0]].astype(np.float32), np.ones(2)
+        window: np.ndarray = self.photo[near[1] : far[1], near[0] : far[0]].astype(np.float32)
+        scale = np.ones(2)
         if (step := np.hypot(*self.axes).min()) > 1.3:
             shrunk = np.maximum((far - near) * 1.1 / step, 1).astype(int)
             window, scale = cv2.resize(window, shrunk.tolist(), interpolation=cv2.INTER_AREA), shrunk / (far - near)
@@ -61,12 +62,12 @@ class Spot:
 class Sighting:
     """What is at a spot that is centred on a bolt, or on its place."""
 
-    def __init__(self, spot: Spot) -> None:
+    def __init__(self, spot: Spot, apothem: float | None = None) -> None:
         self.spot, self.patch = spot, spot.patch()
-        self.flats = outlines.find_flats(self.patch)
+        self.flats = outlines.find_flats(self.patch, apothem)
         if not self.is_hexagon or abs(self.flats.offset) > 6:  # The box may be too far off for the flats to show.
             moved = spot.moved(self.flats.offset if self.is_hexagon else self.rim.offset)
-            flats = outlines.find_flats(patch := moved.patch())
+            flats = outlines.find_flats(patch := moved.patch(), apothem)
             if flats.clarity > self.flats.clarity or not self.is_hexagon:
                 self.spot, self.patch, self.flats = moved, patch, flats
                 vars(self).pop("rim", None)

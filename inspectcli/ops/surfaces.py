@@ -34,7 +34,8 @@ def turned(patch: np.ndarray, degrees: float, side: int, middle: complex = 0j, s
     """A `side` square around `middle`, an offset from the patch's own, with the picture turned anticlockwise."""
     centre = middle + (len(patch) - 1) / 2 * (1 + 1j)
     matrix = cv2.getRotationMatrix2D((centre.real, centre.imag), degrees, scale)
-    matrix[:, 2] += (side - 1) / 2 - centre.real, (side - 1) / 2 - centre.imag
+    matrix[0, 2] += (side - 1) / 2 - centre.real
+    matrix[1, 2] += (side - 1) / 2 - centre.imag
     return cv2.warpAffine(patch, matrix, (side, side))
 
 

@@ -13,6 +13,7 @@ MATCHES = np.array([0.36, 0.44])
 MARGIN = 0.12
 FAINT, PLAIN, CLEAR = 0.15, 0.21, 0.27
 """The clarity from which flats are worth trying, are enough alone, and need no second opinion."""
+SAME_SIZE = 4.5
 SIXTHS = 60.0 * np.arange(6)
 ALL_ROUND = np.arange(-180.0, 180, 5)
 
@@ -34,15 +35,19 @@ def wrapped(degrees: float, period: float = 360) -> float:
 
 def measure(before: Sighting, after: Sighting) -> Turn | None:
     """The turn, or None if neither outline nor surface shows one. The sightings' patches must be aligned."""
-    clarity = min(before.flats.clarity, after.flats.clarity)
+    if abs(before.flats.apothem - after.flats.apothem) > SAME_SIZE:  # The fainter has found some other edges.
+        if before.flats.worth < after.flats.worth:
+            before = Sighting(before.spot, after.flats.apothem)
+        else:
+            after = Sighting(after.spot, before.flats.apothem)
+    clarity, best = sorted([before.flats.clarity, after.flats.clarity])
     shortness = max(1, 20 / after.flats.apothem)
     outline = _by_outline(before, after, 0.3 * shortness / min(clarity, 0.45)) if clarity > FAINT else None
-    same_size = abs(before.flats.apothem - after.flats.apothem) < 4.5
-    if outline and (outline.shown_by == "surface" or (clarity > CLEAR and same_size)):
+    if outline and (outline.shown_by == "surface" or clarity > CLEAR):
         return outline
     surface = _by_surface(before, after)
-    plain = clarity > 0.175 and before.flats.clarity + after.flats.clarity > 2 * PLAIN
-    if not outline or not plain or not same_size:
+    # Flats that are much fainter than they were may be the edge of something that covers the bolt.
+    if not outline or clarity < max(0.175, 2 * PLAIN - best, best / 2):
         return surface
     if surface and abs(wrapped(surface.degrees - outline.degrees, 60)) > 4 * outline.error:
         return replace(outline, doubt="its outline and its surface have turned differently")

@@ -36,7 +36,7 @@ def findings_of(
     for bolt, score, id in zip(bolts, scores, _ids(bolts, key, today, past), strict=True):
         if bolt.found is None:
             shot, number = _boxed(bolt, past)[-1]
-            own = Findings.of([_on_picture(bolt.box / today.scale, today.record)], [shot.bolts.labels[number]])
+            own = Findings.of(_on_picture(bolt.box / today.scale, today.record), [shot.bolts.labels[number]])
         else:
             own = today.bolts[[bolt.found]]
         facts = {name: value for name, value in (own.attributes[0] or {}).items() if name not in OWN}

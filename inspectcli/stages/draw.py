@@ -77,7 +77,7 @@ def _verdicts(truth: Findings, found: Findings) -> tuple[Findings, list[Colour],
     """The captions repeat what the colours say, for print and for colour-blind readers."""
     classes = list({*truth.labels, *found.labels})
     result = match(Table([truth], classes), Table([found], classes))
-    missed = truth[result.missed]
+    missed = truth[~truth.crowd & ~np.isin(np.arange(len(truth)), result.partner)]
     kinds = [
         (HIT, "") if hit else (FALSE_ALARM, "false: ") if alarm else (UNSCORED, "")
         for hit, alarm in zip(result.hit, result.false_alarm, strict=True)

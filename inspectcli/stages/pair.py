@@ -132,20 +132,24 @@ class _Comparer:
             today = self._shot(record, self.streams[0])
         except PictureError as error:
             return record.failed(error)
-        past = [each and self._earlier(each, visit) for each, visit in zip(place.past, self.streams[1:], strict=True)]
+        past = [
+            self._earlier(each, visit) if each else None
+            for each, visit in zip(place.past, self.streams[1:], strict=True)
+        ]
+        photos = [shot.photo if shot else None for shot in past]
         if self.crops:
-            bolts = [compare_crops(today.photo.grey, [shot and shot.photo.grey for shot in past], self.limit)]
+            bolts = [compare_crops(today.photo.grey, photos, self.limit)]
         elif all(shot.record.status == "unlabelled" for shot in (today, *past) if shot):
             return record.failed(
                 f"{record.id}: no visit says where its bolts are; "
                 "run `inspect detect` first, or give --crops if each picture is one bolt"
             )
         else:
-            bolts = compare_photos(today.photo, [shot and shot.photo for shot in past], self.limit)
+            bolts = compare_photos(today.photo, photos, self.limit)
         for bolt in bolts:
             if any(place.past) and not any(past):
                 bolt.verdict = Verdict("unsure", "its earlier photos cannot be read")
-        scores = [self.network and self.network.score(bolt) for bolt in bolts]
+        scores = [self.network.score(bolt) if self.network else None for bolt in bolts]
         others = Findings.of() if self.crops else record.findings[~self._is_bolt(record, self.streams[0])]
         found = Findings.join([findings_of(bolts, scores, place.key, today, past), others])
         return replace(record, status="checked", findings=found, decoder=None)
