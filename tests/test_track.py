@@ -14,6 +14,7 @@ from inspectcli import Findings, Header, InputError, PicturesFailed, Record, Str
 from inspectcli.io import video
 from inspectcli.ops import motion
 from inspectcli.stages import tracker
+from inspectcli.stages.motion import Recorder
 
 SIZE = 320, 240
 
@@ -168,6 +169,23 @@ def test_a_rope_that_stands_still_does_not_fill_memory(monkeypatch):
         kept.append(record.findings)
     only = Findings.join(kept)
     assert most < 30 and only.scores.tolist() == [0.9] and only.attributes[0]["frames"] == 90
+
+
+def test_clean_stretches_are_measured_only_if_a_later_stage_finds_something_there():
+    lefts, defect = [40 * n for n in range(36)], [[(1400, "rust", 0.9)]] * 6
+
+    def noted(found):
+        recorder, records = Recorder(), list(panned(lefts, found))
+        for record in records:
+            recorder.see(record, record.pixels)
+        return list(recorder.noted(records))
+
+    records = noted([[]] * 30 + defect)
+    assert [len(record.attributes["motion"]) for record in records[18:32]] == [3] * 2 + [1] * 10 + [3] * 2
+    blind = [replace(record, pixels=None) for record in records]
+    assert [row["frames"] for row in rows(track(Stream(Header(), blind)))] == [6]
+    later = [replace(each, findings=own.findings) for each, own in zip(noted([[]] * 36), records, strict=True)]
+    assert [row["frames"] for row in rows(track(Stream(Header(), later)))] == [6]
 
 
 def test_what_cannot_be_tracked_is_refused():

@@ -1,6 +1,6 @@
 """Each frame's motion, as the record attribute `motion`: noted by a stage that has the pixels, or else by `track`."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +21,8 @@ RELATED = 0.25
 """The share of a picture that must be found again in the next, for a folder to look like frames."""
 TRIES = 3
 """After this many pictures in a row that do not follow on, a folder is taken for photos and costs no more time."""
+WATCHED, RUN_UP = 20, 4
+"""A video's motion is noted for this many frames after a finding, and measured from this many before one."""
 READ_SIZE = 360
 
 type Noted = tuple[Record, Motion | None, bool]
@@ -67,6 +69,9 @@ class Recorder:
     def __init__(self) -> None:
         self._sketches: dict[Hashable, np.ndarray] = {}
         self._unrelated: Counter[str] = Counter()
+        self._sequence, self._clean = Sequence(), 0
+        self._last: Record | None = None
+        self._skipped: deque[tuple[Record, np.ndarray]] = deque(maxlen=RUN_UP)
 
     def _wants(self, record: Record) -> bool:
         whole = not record.origin or record.origin.kind == "copy"
@@ -78,21 +83,30 @@ class Recorder:
             self._sketches[record.id, record.path] = motion.sketch(pixels, record.width, record.height)
 
     def noted(self, records: Iterable[Record]) -> Iterator[Record]:
-        sequence = Sequence()
         for record in records:
             sketch = self._sketches.pop((record.id, record.path), None)
-            if sketch is not None and is_usable(record) and self._wants(record):
-                before, moved = sequence.last, sequence.step(record, sketch)
-                if before and moved and (record.frame is not None or moved.known >= RELATED):
-                    self._unrelated.pop(source_of(record), None)
-                    note = {"since": before.id} | msgspec.to_builtins(moved)
-                    record = replace(record, attributes=record.attributes | {"motion": note})
-                elif record.frame is None:
-                    self._unrelated[source_of(record)] += 1
-            yield record
+            note = self._note(record, sketch) if sketch is not None and is_usable(record) else None
+            yield replace(record, attributes=record.attributes | {"motion": note}) if note else record
+
+    def _note(self, record: Record, sketch: np.ndarray) -> dict[str, object] | None:
+        if not self._wants(record):
+            return None
+        before, self._last = self._last, record
+        self._clean = 0 if len(record.findings) else self._clean + 1
+        if record.frame is not None and self._clean > WATCHED:
+            self._skipped.append((record, sketch))
+            return {"since": before.id} if before else None
+        while self._skipped:
+            self._sequence.step(*self._skipped.popleft())
+        moved = self._sequence.step(record, sketch)
+        if before and moved and (record.frame is not None or moved.known >= RELATED):
+            self._unrelated.pop(source_of(record), None)
+            return {"since": before.id} | msgspec.to_builtins(moved)
+        self._unrelated[source_of(record)] += 1
+        return None
 
 
-def motions(records: Iterable[Record], threads: int | None) -> Iterator[tuple[Record, Motion | None]]:
+def motions(records: Iterable[Record], gap: int, threads: int | None) -> Iterator[tuple[Record, Motion | None]]:
     """Each record with its motion since the last usable one. Frames are read only where none was noted."""
     wanted: set[Record] = set()
 
@@ -111,23 +125,26 @@ def motions(records: Iterable[Record], threads: int | None) -> Iterator[tuple[Re
         except PictureError as error:
             return record.failed(error), None, None
 
-    items = alongside(_with_notes(records), flagged, partial(with_decoders, needed=wanted.__contains__))
+    items = alongside(_with_notes(records, gap), flagged, partial(with_decoders, needed=wanted.__contains__))
     sequence = Sequence()
     for record, moved, sketch in ordered_map(read, items, threads, heavy=lambda item: item[0][2]):
         measured = sequence.step(record, sketch) if is_usable(record) else None
         yield record, moved or measured
 
 
-def _with_notes(records: Iterable[Record]) -> Iterator[Noted]:
+def _with_notes(records: Iterable[Record], gap: int) -> Iterator[Noted]:
     """Each record, the motion noted on it if that still holds, and whether it or the next needs its picture read."""
     held: list[Noted] = []
-    before = None
+    before, clean = None, gap + 1
     for record in records:
         if not is_usable(record):
             held.append((record, None, False))
             continue
         noted = _noted(before, record)
-        lacking = noted is None and follows(before, record)
+        # The motion of a stretch that was skipped as clean matters only if there is a defect to follow after all.
+        skipped = clean > gap and before and record.attributes.get("motion") == {"since": before.id}
+        lacking = noted is None and not skipped and follows(before, record)
+        clean = 0 if len(record.findings) else clean + 1
         yield from ((each, own, needed or (lacking and each is before)) for each, own, needed in held)
         before, held = record, [(record, noted, lacking)]
     yield from held

@@ -29,7 +29,7 @@ def track(
 
     def records() -> Iterator[Record]:
         tracker = Tracker(speed, fps, gap, last_stage(stream.header, "classify").get("background"))
-        for record, motion in motions(_whole_frames(stream), threads):
+        for record, motion in motions(_whole_frames(stream), gap, threads):
             yield from tracker.take(record, motion, stream.header.thresholds)
         yield from tracker.finish()
 
