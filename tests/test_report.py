@@ -36,7 +36,7 @@ def test_the_example_lists_each_defect_with_its_size_and_method():
         ("1", "crack", "0.9", "a.jpg", "8.0", "2.0", "16.0", "mm", "box"),
         ("2", "rust", "0.4", "a.jpg", "1.6", "1.0", "1.6", "mm", "box"),
     ]
-    assert figures() == {"checked": 2, "with-defects": 1, "clean": 1, "blurred": 0, "failed": 0}
+    assert figures() == {"checked": 2, "with-defects": 1, "clean": 1, "failed": 0}
     assert "rope.model, sha256 abababababab<" in page() and ">0.4</td>" in page()
     inspectcli.report(inspectcli.read("found.json"), "all", min_score=0.05)
     assert len(rows("all")) == 4 and rows("all")[0]["unit"] == "px"

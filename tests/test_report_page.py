@@ -141,7 +141,7 @@ def test_a_review_survives_a_reload_and_makes_the_next_report(report, opened):
         ("4", "rust", "0.7", "confirmed", "mm"),
         ("5", "crack", "0.6", "", "mm"),
     ]
-    assert figures() == {"checked": 4, "with-defects": 2, "clean": 2, "blurred": 0, "failed": 0}
+    assert figures() == {"checked": 4, "with-defects": 2, "clean": 2, "failed": 0}
     page = opened()
     expect(page.locator("h1")).to_have_text("Pier 3")
     expect(page.locator("#counted")).to_contain_text("crack (closed as false)")

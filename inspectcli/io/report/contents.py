@@ -77,6 +77,7 @@ class Coverage:
     """Checked, sharp enough, and showing no listed defect."""
     with_defects: int = 0
     restored: int = 0
+    blur_measured: bool = False
     failed: list[str] = field(default_factory=list)
     """What went wrong with each."""
     blurred: list[str] = field(default_factory=list)

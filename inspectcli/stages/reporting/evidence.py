@@ -18,7 +18,7 @@ from inspectcli.ops import tiling
 CLOSE_UP, PHOTO = 640, 1600
 """Their longest sides."""
 LEAST_WINDOW = 128
-STAND_OFF = 0.015
+STAND_OFF = 0.018
 QUALITY, FULL_QUALITY = 85, 95
 COPIED_BYTES = 1 << 20
 START_OF_SCAN, JFIF, ADOBE = b"\xff\xda", b"\xff\xe0", b"\xff\xee"

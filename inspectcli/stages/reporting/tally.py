@@ -47,6 +47,7 @@ class Tally:
         # `track` leaves a defect on its best frame only. The other frames that show it are not clean.
         listed |= any(self._rules().lists(each["label"], {}) for each in record.attributes.get("also_seen", ()))
         coverage.with_defects += listed
+        coverage.blur_measured |= isinstance(blur, dict)
         coverage.restored += isinstance(blur, dict) and blur.get("action") == "restored"
         if is_blurred(record):
             coverage.blurred.append(record.id)
