@@ -44,5 +44,4 @@ for name in options.sets:
         "in a pipe": f"cat {found} | {INSPECT} report - out",
         "from Python": [sys.executable, "-c", f"import inspectcli as i; i.report(i.read('{coco}'), 'out')"],
     }
-    if options.rounds:
-        race(commands, options.rounds, before="rm -rf out")
+    race(commands, options.rounds, before="rm -rf out")

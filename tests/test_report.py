@@ -64,7 +64,7 @@ def test_sound_classes_tight_bolts_parts_and_ignored_regions_are_not_listed():
     source = stream(*records, classes=("ok", "rust", "clamp", "beam", "bolt"), stages=stages)
     result = inspectcli.report(source, "report", parts=["beam"])
     assert cells("report", "class", "status", "length") == [("rust", "", ""), ("bolt", "loose", "40.0")]
-    expected = {("ok", "sound"): 1, ("clamp", "part"): 1, ("beam", "part"): 1, ("bolt", "tight"): 2}
+    expected = {("ok", "no defect"): 1, ("clamp", "part"): 1, ("beam", "part"): 1, ("bolt", "tight"): 2}
     assert result.coverage.counted == expected and figures()["clean"] == 2
 
 

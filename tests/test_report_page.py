@@ -116,7 +116,7 @@ def test_names_stay_text(opened):
     expect(page.locator("#cards .label")).to_have_text(names)
     expect(page.locator("h1")).to_have_text(names[0])
     press(page, "j", "Enter", "c", "2", "Escape")
-    assert page.locator("script").count() == 3 and page.locator("img[src=x]").count() == 0
+    assert page.locator("script").count() == 2 and page.locator("img[src=x]").count() == 0
     again = inspectcli.report(inspectcli.read(exported(page)), "again")
     assert [row.label for row in again.rows] == names and again.photos[0].id == name and again.photos[0].src
 
@@ -127,6 +127,8 @@ def test_a_review_survives_a_reload_and_makes_the_next_report(report, opened):
     page.fill("#search", "")
     page.locator("#search").blur()
     press(page, "ArrowRight", "2", "c", "f", "c", "f", "u")
+    inspectcli.report(inspectcli.read("report").collect(), "retitled", title="Pier 4")
+    expect(opened("retitled").locator("#progress")).to_have_text("4 of 5 marked")
     page.reload()
     expect(page.locator("#progress")).to_have_text("4 of 5 marked")
     review = exported(page)
@@ -198,9 +200,10 @@ def test_a_review_fine_tunes_the_model(data, model, opened):
 
 
 def test_a_long_list_is_made_as_it_is_needed_and_printed_whole(opened):
-    found = [("crack", [x / 10, 20, 50, 30], 0.5) for x in range(300)]
-    inspectcli.report(stream(picture("a.jpg", *found)), "report")
+    found = [("crack", [x, 20, x + 40, 30], 0.5) for x in range(50, 260)]
+    inspectcli.report(stream(picture("a.jpg", *found, size=(400, 64))), "report")
     page = opened()
-    assert 0 < len(listed(page)) < 300
-    sheets = len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4")))
-    assert len(listed(page)) == 300 and 20 < sheets < 40
+    assert 0 < len(listed(page)) < 210
+    printed = page.pdf(format="A4")
+    assert len(re.findall(rb"/Subtype\s*/Image", printed)) == 210
+    assert 14 < len(re.findall(rb"/Type\s*/Page\b", printed)) < 24

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from inspectcli.core.errors import InputError
 from inspectcli.io import listing
+from inspectcli.io.facts import encode
 from inspectcli.io.report import html, tables
 from inspectcli.io.report.contents import Report
 from inspectcli.io.staging import ANNOTATIONS, Staging
@@ -49,7 +50,11 @@ def finish(staging: Staging, report: Report, annotations: bytes, *, decimal_comm
     """Add the list and the page to the staged pictures, and put it all in place."""
     staging.write(staging.claim("findings.csv"), tables.spreadsheet(report, decimal_comma=decimal_comma))
     staging.write(staging.claim("findings.geojson"), tables.map_layer(report))
-    staging.write(staging.claim(PAGE), html.page(report, annotations, staging.folder))
+    # The marks of a review outlast a new run with another title or scale, but never pass to other findings.
+    listed = [(row.number, row.key, row.label, row.review, row.view and row.view.src) for row in report.rows]
+    id = hashlib.sha256(encode(listed)).hexdigest()[:20]
+    staging.write(staging.claim("export.js"), html.export_script(annotations, staging.folder, id))
+    staging.write(staging.claim(PAGE), html.page(report, id))
     staging.commit()
     # The pictures of the report that was here before must not go to this one's client.
     for picture in (staging.folder / PICTURES).glob("*.jpg"):

@@ -1,6 +1,5 @@
 """The page. Its summary is filled in here, and its script lists the defects from the data that it holds."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date
@@ -28,14 +27,19 @@ def is_report(path: Path) -> bool:
         return MARK in file.read(1024)
 
 
-def page(report: Report, annotations: bytes, folder: Path) -> bytes:
-    """`annotations` is the report's COCO file, with paths from `folder`. A review is exported as a copy of it."""
+def export_script(annotations: bytes, folder: Path, id: str) -> bytes:
+    """The report's COCO file, whose paths start from `folder`, for the page to export a review as a copy of it."""
+    data = {"id": id, "folder": folder.as_posix(), "annotations": annotations.decode()}
+    return f"window.exportData = {_embedded(encode(data))};\n".encode("utf-8-sig")
+
+
+def page(report: Report, id: str) -> bytes:
+    """The browser keeps a review's marks under `id`."""
     names = report.header.with_classes(row.label for row in report.rows).names
     colours = {name: "#{:02x}{:02x}{:02x}".format(*class_colour(number)) for number, name in enumerate(names)}
     coverage, stages = report.coverage, report.header.stages
     data = {
-        "id": hashlib.sha256(annotations).hexdigest()[:20],
-        "folder": folder.as_posix(),
+        "id": id,
         "unit": report.unit,
         "classes": list(colours.items()),
         "photos": report.photos,
@@ -59,7 +63,6 @@ def page(report: Report, annotations: bytes, folder: Path) -> bytes:
         style=Markup(_source("screen.css") + _source("print.css")),
         script=Markup("\n".join(map(_source, SCRIPTS))),
         data=_embedded(encode(data)),
-        annotations=_embedded(annotations),
     )
     return text.encode(errors="replace")
 
@@ -76,7 +79,7 @@ def _embedded(json: bytes) -> Markup:
 def _classes(report: Report, colours: dict[str, str]) -> list[dict[str, Any]]:
     """Every class that was looked for, with none found included, and then those that are only counted."""
     listed = Counter(row.label for row in report.rows)
-    only_counted = {label for label, why in report.coverage.counted if why in ("part", "sound")}
+    only_counted = {label for label, why in report.coverage.counted if why in ("part", "no defect")}
     only_counted |= {
         *report.settings["parts"],
         *(stage.get("background") for stage in report.header.stages if stage.get("stage") == "classify"),

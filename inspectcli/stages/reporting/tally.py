@@ -30,7 +30,7 @@ class Tally:
             elif index not in listed and not found.crowd[index]:
                 tight = (found.attributes[index] or {}).get("status") == "tight"
                 coverage.counted[
-                    label, "tight" if tight else "sound" if label == self._rules().background else "part"
+                    label, "tight" if tight else "no defect" if label == self._rules().background else "part"
                 ] += 1
         if record.status == "failed":
             # The client has no use for the folders of the machine that made the report.

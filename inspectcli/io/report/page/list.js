@@ -1,5 +1,6 @@
-// The list of cards. Only its start is made at once, so that its length costs no time.
-const BATCH = 120;
+// The list of cards. Of a long one only the start is made at once, so that its length costs no time.
+const BATCH = 40;
+const AT_ONCE = 200;
 const NOT_MARKED = "not marked";
 const URGENCY = ["missing", "loose", "grown", "new", "unsure", "not found again", "not seen", "unchanged", "confirmed"];
 const collator = new Intl.Collator(undefined, { numeric: true });
@@ -52,7 +53,7 @@ function filter() {
   $("shown").textContent = some ? `${number(shown.length)} of ${number(rows.length)}` : number(rows.length);
   $("filtered").textContent = some ? `This list is filtered and leaves defects out: ${terms.join(", ")}.` : "";
   $("cards").replaceChildren();
-  showMore();
+  showUpTo(rows.length <= AT_ONCE ? AT_ONCE : BATCH);
   for (const { draw } of plots) draw(shown);
 }
 
@@ -89,6 +90,6 @@ $("more").onclick = showMore;
 $("print").onclick = printAll;
 addEventListener("beforeprint", () => showUpTo(shown.length));
 addEventListener("storage", () => (loadMarks(), filter(), showProgress())); // The same report, open in another tab.
-new IntersectionObserver(([end]) => end.isIntersecting && showMore(), { rootMargin: "800px" }).observe($("more"));
+new IntersectionObserver(([end]) => end.isIntersecting && showMore(), { rootMargin: "600px" }).observe($("more"));
 filter();
 showProgress();

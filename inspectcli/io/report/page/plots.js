@@ -10,8 +10,12 @@ function roundStep(rough) {
   return [1, 2, 5, 10].map((factor) => factor * power).find((step) => step >= rough);
 }
 
-// Thousands of points are one path: each is a line of no length with round ends.
-const points = (places) => [...new Set(places.map(([x, y]) => `M${x.toFixed(1)} ${y.toFixed(1)}h0`))].join("");
+// Points are one path, each a line of no length with round ends. Of a crowd, one in each small cell is drawn.
+function points(places) {
+  const cell = places.length > 200 ? 4 : 0.5;
+  const distinct = new Map(places.map(([x, y]) => [Math.round(x / cell) * 4096 + Math.round(y / cell), [x, y]]));
+  return [...distinct.values()].map(([x, y]) => `M${x.toFixed(1)} ${y.toFixed(1)}h0`).join("");
+}
 
 function plot(title, hint, width, height, backdrop, placeOf) {
   const layer = svg("g", { class: "points" });
@@ -25,7 +29,8 @@ function plot(title, hint, width, height, backdrop, placeOf) {
     openViewer(placed.reduce((best, each) => (distance(each) < distance(best) ? each : best)).row);
   };
   function draw(shown) {
-    placed = shown.filter((row) => !isClosed(row)).map((row) => ({ row, at: placeOf(row) })).filter(({ at }) => at);
+    const open = shown.filter((row) => !isClosed(row));
+    placed = open.map((row) => ({ row, at: placeOf(row) })).filter(({ at }) => at);
     const groups = [...Map.groupBy(placed, ({ row }) => labelOf(row))];
     const size = placed.length > 500 ? 5 : 9;
     layer.replaceChildren(
@@ -37,7 +42,7 @@ function plot(title, hint, width, height, backdrop, placeOf) {
         ];
       }),
     );
-    const absent = shown.filter((row) => !placeOf(row)).length;
+    const absent = open.length - placed.length;
     legend.replaceChildren(
       ...groups.map(([label]) => html("span", {}, dot(colours.get(label)), label)),
       html("span", {}, hint + (absent ? ` ${number(absent)} of the defects cannot be placed here.` : "")),

@@ -27,11 +27,11 @@ function showProgress() {
 }
 
 // The export is saved wherever the browser likes, so it names its pictures in full.
-function fullPath(path) {
+function fullPath(path, folder) {
   if (/^(\/|\w:)/.test(path)) return path;
   const here = decodeURIComponent(location.pathname).replace(/^\/(?=\w:)|\/[^/]*$/g, "");
   const isOurs = location.protocol === "file:" && !location.host && path.startsWith("annotations.json.pictures/");
-  const names = (isOurs ? here : report.folder).split("/");
+  const names = (isOurs ? here : folder).split("/");
   for (const name of path.split("/")) name === ".." ? names.pop() : names.push(name);
   return names.join("/");
 }
@@ -59,7 +59,7 @@ function remains(annotation, row, stages, idOf) {
 }
 
 function reviewedPicture(image, annotations, context) {
-  const { byNumber, stages, idOf } = context;
+  const { byNumber, stages, idOf, folder } = context;
   const attributes = (image.attributes ??= {});
   const kept = [];
   let [marked, teaches] = [attributes.closed_defects?.length ?? 0, true];
@@ -90,16 +90,16 @@ function reviewedPicture(image, annotations, context) {
     image.status = "unlabelled";
     attributes.unreviewed = true;
   }
-  image.file_name = fullPath(image.file_name);
-  if (image.origin?.path) image.origin.path = fullPath(image.origin.path);
+  image.file_name = fullPath(image.file_name, folder);
+  if (image.origin?.path) image.origin.path = fullPath(image.origin.path, folder);
   return kept.filter(Boolean);
 }
 
-function reviewed() {
-  const coco = JSON.parse($("annotations").textContent);
+function reviewed({ annotations, folder }) {
+  const coco = JSON.parse(annotations);
   const ids = new Map(coco.categories.map(({ name, id }) => [name, id]));
   const byNumber = new Map(rows.map((row) => [row.number, row]));
-  const context = { byNumber, stages: coco.info.stages, idOf: (name) => ids.get(name) };
+  const context = { byNumber, folder, stages: coco.info.stages, idOf: (name) => ids.get(name) };
   const byImage = Map.groupBy(coco.annotations, (annotation) => annotation.image_id);
   coco.annotations = coco.images
     .flatMap((image) => reviewedPicture(image, byImage.get(image.id) ?? [], context))
@@ -108,7 +108,14 @@ function reviewed() {
   return coco;
 }
 
-$("export").onclick = () => {
-  const href = URL.createObjectURL(new Blob([JSON.stringify(reviewed())], { type: "application/json" }));
+// A page on disk may not read a file, but it may run one. Loading it only now keeps the page quick to open.
+$("export").onclick = async () => {
+  const script = html("script", { src: "export.js" });
+  await new Promise((done) => document.head.append(Object.assign(script, { onload: done, onerror: done })));
+  script.remove();
+  if (window.exportData?.id !== report.id) {
+    return alert("export.js is missing from this report’s folder, or is from another report. Restore it, and try again.");
+  }
+  const href = URL.createObjectURL(new Blob([JSON.stringify(reviewed(exportData))], { type: "application/json" }));
   html("a", { href, download: "review.json" }).click();
 };
