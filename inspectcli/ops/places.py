@@ -12,7 +12,7 @@ from inspectcli.ops.constellations import centres, match_boxes, radii
 from inspectcli.ops.outlines import RADIUS
 from inspectcli.ops.registration import Scene, project, register
 from inspectcli.ops.sightings import Sighting, Spot
-from inspectcli.ops.turns import CLEAR, Turn, measure
+from inspectcli.ops.turns import CLEAR, PLAIN, Turn, measure
 from inspectcli.ops.verdicts import Verdict, judge
 
 UNMISTAKABLE = 0.33
@@ -144,7 +144,8 @@ def _decide(bolt: Bolt, here: Spot, places: Sequence[Spot | None], limit: float)
         return
     bolt.turns = _turns(bolt, now)
     # Against a detector that sees a bolt, it takes more.
-    enough, most = (("certain", "likely"), UNMISTAKABLE) if bolt.found is None else (("certain",), CLEAR)
+    most = UNMISTAKABLE if bolt.found is None else CLEAR
+    enough = ("certain", "likely") if bolt.found is None and now.flats.clarity < PLAIN else ("certain",)
     if now.flats.clarity < most and not any(turn and turn.error < 0.5 for turn in bolt.turns):
         for visit in known:
             if (place := places[visit]) and surroundings.emptiness(place, here) in enough:

@@ -33,7 +33,7 @@ from inspectcli.training.settings import Phase, Plan, Preset, Recipe, Settings
 
 log = logging.getLogger(__name__)
 
-VALIDATION_PAIRS = 200
+VALIDATION_PAIRS, FEWEST_LABELLED = 200, 10
 KEPT = 12_000
 """How many bolts are kept in memory, at about 150 kB each."""
 
@@ -72,8 +72,8 @@ class Job(job.Job[Plan, Scores]):
     def prepare(cls, data: Stream, val: Stream | None, settings: Settings, failures: Failures) -> Dataset:
         records, given = (_bolts(each, failures) if each else [] for each in (data, val))
         train, held, held_out = divide(records, given, settings.seed or 0)
-        if len({record.attributes[PAIR]["loose"] for record in held if PAIR in record.attributes}) == 1:
-            log.warning("the validation pairs all have one label, so made pairs are added to them")
+        if any(PAIR in record.attributes for record in held) and not _enough_labels(held):
+            log.warning("fewer than %d validation pairs have each label, so made pairs are added", FEWEST_LABELLED)
         return Dataset(["loose"], train, held, held_out)
 
     @classmethod
@@ -95,8 +95,7 @@ class Job(job.Job[Plan, Scores]):
         self._kept: dict[Record, Material | None] = {}
         self._lock = threading.Lock()
         self._validation: dict[Record, list[tuple[np.ndarray, bool]]] = {}
-        labels = {record.attributes[PAIR]["loose"] for record in self.val if PAIR in record.attributes}
-        self.made = 0 if len(labels) == 2 else -(-VALIDATION_PAIRS // 2 // len(self.val)) * 2
+        self.made = 0 if _enough_labels(self.val) else -(-VALIDATION_PAIRS // 2 // len(self.val)) * 2
         """How many pairs are made of each validation picture."""
 
     def _material(self, record: Record) -> Material | None:
@@ -208,8 +207,13 @@ class Job(job.Job[Plan, Scores]):
         manifest.validation = (
             {"task": "pair", "pairs": len(loose), "made_pairs": bool(self.made)} | best | self.headlines(scores)
         )
-        pairs = counted(len(loose), "made pair" if self.made else "validation pair")
+        pairs = counted(len(loose), "validation pair") + ", mostly made ones" * bool(self.made)
         return f"precision {best['precision']:.3f} and recall {best['recall']:.3f} of loose on {pairs}"
+
+
+def _enough_labels(records: list[Record]) -> bool:
+    labels = [record.attributes[PAIR]["loose"] for record in records if PAIR in record.attributes]
+    return min(labels.count(True), labels.count(False)) >= FEWEST_LABELLED
 
 
 def _sighting(record: Record) -> Sighting:
