@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.swa_utils import update_bn
 
 from inspectcli.core.errors import InputError, counted, some
 from inspectcli.core.records import Record
@@ -34,6 +35,8 @@ PAPER_BETA = 0.2
 SMOOTHING = 0.05
 KEPT_PIXELS = 370_000_000
 VALIDATED_BLOCKS = 1500
+SETTLED_STEPS = 200
+NORM_PIXELS = 2_600_000
 
 
 class PaperRecipe(Recipe, frozen=True):
@@ -144,6 +147,16 @@ class Job(job.Job[ClassifyPlan, Scored]):
         if lessons:
             losses["teacher"] = self.beta * teaching.feature_loss(net.branch(features), lessons[0])
         return losses
+
+    def validate(self) -> dict[str, float]:
+        """Batch norm's running statistics lag behind the weights: early on, and always after sigmoids, whose outputs
+        vary little beside their mean. Then they are measured afresh."""
+        if self.state.step < SETTLED_STEPS or self.plan.architecture["name"] == SHALLOW:
+            count = max(2, min(8, NORM_PIXELS // (32 * math.prod(self.plan.blocks.size))))
+            batches = (torch.from_numpy(self.blocks.samples(first, 32, turning=False)[0]) for first in range(count))
+            with self.hardware.autocast():
+                update_bn(batches, self.modules["average"], torch.device(self.hardware.device))
+        return super().validate()
 
     def score(self, engine: Engine) -> Scored:
         def judge(record: Record) -> np.ndarray | None:
