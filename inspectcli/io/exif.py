@@ -48,7 +48,9 @@ def marks_of(exif: Image.Exif) -> dict[str, Any]:
 def untold(attributes: dict[str, Any]) -> bool:
     """Whether a record's attributes say something of importance that its picture file does not."""
     blur = attributes.get("blur", {})
-    return bool(attributes.keys() - {"enhanced", "blur"}) or not isinstance(blur, dict) or blur.get("action") == "blurred"
+    return (
+        bool(attributes.keys() - {"enhanced", "blur"}) or not isinstance(blur, dict) or blur.get("action") == "blurred"
+    )
 
 
 def time_of(exif: Image.Exif) -> str | None:

@@ -35,7 +35,10 @@ def read_kernel(path: Path) -> np.ndarray:
     try:
         if path.suffix.lower() == ".npy":
             return checked(np.asarray(np.load(path, mmap_mode="r")), path)
-        rows = [re.findall(r"[^,;\s]+", line.partition("#")[0]) for line in read_bytes(path).decode("utf-8-sig").splitlines()]
+        rows = [
+            re.findall(r"[^,;\s]+", line.partition("#")[0])
+            for line in read_bytes(path).decode("utf-8-sig").splitlines()
+        ]
         return checked(np.array([row for row in rows if row], np.float64), path)
     except (ValueError, OSError, EOFError) as error:
         raise InputError(f"{path}: is not a kernel; give a picture, a .npy file or equal rows of numbers") from error

@@ -74,9 +74,7 @@ def _save(record: Record, name: PurePosixPath, staging: Staging) -> Record:
     source = source if source and source.exists() else None
     try:
         modified = source.stat().st_mtime_ns if source else 0
-        data = encoding.encode(
-            pixels, kind, encoding.metadata_of(source, modified, exif.mark_for(record.attributes))
-        )
+        data = encoding.encode(pixels, kind, encoding.metadata_of(source, modified, exif.mark_for(record.attributes)))
     except (ValueError, TypeError, OSError, struct.error) as error:
         raise PictureError(f"{record.path}: cannot be saved with its metadata ({error}); save it again") from error
     staging.write(name, data)

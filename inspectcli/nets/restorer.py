@@ -26,7 +26,7 @@ class Gated(nn.Module):
 
 
 class PlainRestorer(nn.Module):
-    """From (B, H, W, 3) uint8 pictures to the change that restores them, in grey levels. Untrained, it changes nothing."""
+    """From (B, H, W, 3) uint8 pictures to the change that restores them, in grey levels."""
 
     SIDE, MARGIN = 1536, 128
 

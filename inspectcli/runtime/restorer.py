@@ -8,7 +8,9 @@ from inspectcli.runtime.dense import Tiler
 from inspectcli.runtime.engines import Engine
 
 
-def restored(engine: Engine, tiler: Tiler, pixels: np.ndarray, scale: Levels = (0, 255), threads: int = 1) -> np.ndarray:
+def restored(
+    engine: Engine, tiler: Tiler, pixels: np.ndarray, scale: Levels = (0, 255), threads: int = 1
+) -> np.ndarray:
     """A picture as the network restores it, at its own depth and with its own alpha."""
     result = np.empty_like(pixels) if without_alpha(pixels).shape == pixels.shape else pixels.copy()
     source, target = without_alpha(pixels), without_alpha(result)

@@ -163,6 +163,6 @@ def _summed_up(records: Iterable[Record]) -> Iterator[Record]:
     log.info("deblur: %d restored, %d sharp, %d still blurred", counts["restored"], counts["sharp"], len(left))
     if left:
         log.warning(
-            "left %s blurred, as restoring could invent or erase detail: %s; try --kernel or --model, or take them again",
+            "left %s blurred, as restoring could invent or erase detail: %s; try --kernel, --model or a new photo",
             *(counted(len(left), "picture"), some(left, 3)),
         )

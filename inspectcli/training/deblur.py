@@ -148,8 +148,8 @@ class Job(job.Job[Plan, Scores]):
 
 
 def _least_blur(scores: Scores) -> float:
-    """The measure under which a picture is passed as sharp. It lets none pass where blurred pictures look sharp at a glance,
-    as a moving rope before a still background does."""
+    """The measure under which a picture is passed as sharp. It lets none pass where blurred pictures look sharp at
+    a glance, as a moving rope before a still background does."""
     glances = [glance(grey_of(blurred)) for (blurred, _), _ in scores]
     extents = [np.inf if suspect or not edges else edges.extent for edges, suspect in glances]
     return round(min(4.0, 0.9 * float(np.quantile(extents, 0.2, method="lower"))), 2)

@@ -16,6 +16,7 @@ from inspectcli.ops.blur.patches import best_patches
 from inspectcli.ops.blur.spectrum import SIDE, Fit, Kind, Spectrum
 
 SMALLEST_MEASURED, SMALLEST_ESTIMATED = 24, 64
+CRISP = 0.35
 DOUBTFUL, WIDE, BLURRED = 0.85, 1.3, 1.5
 """The sigmas of edges from which a smear or defocus is looked for, a shake is, and a picture counts as blurred."""
 LARGE = 1500
@@ -24,7 +25,7 @@ SURE_SMEAR, SMEAR, DEFOCUS, SHAKE, HINT = 0.62, 0.45, 0.42, 0.44, 0.33
 """The matches with the spectrum that each kind of kernel needs, and the one that is worth a closer look."""
 LEAD = 0.2
 MOST_GRAIN = 2.2
-SOFT = 1.6, 4.0
+SOFT = 1.6, 3.0
 """The sigmas between which an even softness with no pattern of its own is taken for defocus."""
 SHORTEST = 4
 
@@ -46,13 +47,23 @@ def glance(grey: np.ndarray) -> tuple[edges.Edges | None, bool]:
     patches = best_patches(grey, side, min(6, math.ceil(grey.size / side**2 / 4)))
     if not (found := edges.measure(patches)):
         return None, False
-    # Fine texture stays grainy under a smear, and so does noise, so that their edges look sharp.
-    smeared = side >= SMALLEST_ESTIMATED and found.widest < DOUBTFUL and Spectrum(patches[:3]).likeliest_match() > HINT
-    return found, smeared or found.widest >= DOUBTFUL
+    if found.widest >= DOUBTFUL or side < SMALLEST_ESTIMATED:
+        return found, found.widest >= DOUBTFUL
+    # Fine texture stays grainy under a smear, and a shake that lingers leaves sharp edges with ghosts beside them.
+    return found, Spectrum(patches[:3]).likeliest_match() > HINT or _haunted(found, patches[:3])
+
+
+def _haunted(found: edges.Edges, patches: np.ndarray) -> bool:
+    """Whether different parts of the picture have the same ripples in their spectra."""
+    if found.widest < CRISP or patches.shape[1] < SIDE:
+        return False
+    quarters = patches.reshape(-1, 2, SIDE // 2, 2, SIDE // 2).swapaxes(2, 3).reshape(-1, SIDE // 2, SIDE // 2)
+    shared = Spectrum(quarters[::2]).shared_with(Spectrum(quarters[1::2]))
+    return shared > (0.12 if found.widest >= DOUBTFUL else 0.25)
 
 
 def is_wide(found: edges.Edges, grey: np.ndarray) -> bool:
-    """Whether edges alone show that a picture is blurred. One direction is not enough, as a scene can be smooth in it."""
+    """Whether edges alone show blur. One direction is not enough, as a scene can be smooth in it."""
     unit = math.sqrt(max(1, max(grey.shape) / LARGE))
     return found.widest >= BLURRED * unit and found.narrowest >= DOUBTFUL * unit
 
@@ -82,7 +93,9 @@ def given(grey: np.ndarray, kernel: np.ndarray) -> Diagnosis:
         return Diagnosis(0)
     spectra = _spectra(grey)
     fit = _judged(spectra, "given", kernel) or Fit("given", kernel, 0, 1)
-    if len(kernel) > min(grey.shape) or (fit.depth < 0.2 and misfit_under(grey, kernel) > max(3, 1.3 * spectra[0].noise)):
+    # A Gaussian leaves no ripples to look for, but then neither does it leave crisp edges.
+    contradicted = fit.depth < 0.2 and (found.widest < CRISP or misfit_under(grey, kernel) > max(1.7, spectra[0].noise))
+    if len(kernel) > min(grey.shape) or contradicted:
         return Diagnosis(found.extent, found.widest >= WIDE)
     return Diagnosis(kernels.spread(kernel)[0], True, fit, spectra[0].noise)
 
@@ -114,10 +127,12 @@ def _trusted(grey: np.ndarray, found: edges.Edges, spectra: list[Spectrum], smea
         return smear
     if found.widest >= DOUBTFUL:
         defocus = max((spectrum.defocus() for spectrum in spectra[:2]), key=lambda fit: fit.match)
-        if _holds(defocus, DEFOCUS, 0.3) and defocus.match > smear.match:
+        # A far wider softness bends the spectrum much as a disc's first valley does, but more deeply.
+        if _holds(defocus, DEFOCUS, 0.3) and defocus.depth < 1.3 and defocus.match > smear.match:
             return defocus
     lopsided = found.widest > 1.05 and found.widest**2 - found.narrowest**2 >= DOUBTFUL**2
-    if found.widest >= WIDE or lopsided or (_holds(smear, HINT, 0.3) and smear.lead >= LEAD / 2):
+    hinted = _holds(smear, HINT, 0.3) and smear.lead >= LEAD / 2
+    if found.widest >= WIDE or lopsided or hinted or _haunted(found, best_patches(grey, spectra[0].shape[0], 3)):
         shake = _shake(grey, spectra, SHAKE if found.widest >= WIDE else SHAKE + 0.12)
         if shake and not (straight and smear.match + 0.05 > shake.match):
             return shake
@@ -136,4 +151,6 @@ def _shake(grey: np.ndarray, spectra: list[Spectrum], match: float) -> Fit | Non
     reach = min(min(grey.shape) / 14, max(24, max(grey.shape) / 25), 96)
     kernel, grain = estimate(grey, reach, spectra[0].noise)
     fit = _judged(spectra, "shake", kernel)
-    return fit if fit and grain <= MOST_GRAIN and _holds(fit, match, 0.6) else None
+    # A shake is a thin trail. A blob would turn any smooth shading into flat patches with hard edges.
+    thin = 1 / np.square(kernel).sum() <= 0.6 * kernels.spread(kernel)[0] ** 2
+    return fit if fit and thin and grain <= MOST_GRAIN and _holds(fit, match, 0.6) else None

@@ -23,7 +23,7 @@ PIXELS = 50_000
 """How much of the picture each scale looks at."""
 PRICES = (5.0, 2.5, 1.2, 0.6, 0.3)
 """What an edge costs in each round, for gradients whose mean square is 1."""
-THRESHOLDS = (100.0, 35.0, 12.0, 4.0, 1.5, 0.5)
+THRESHOLDS = (100.0, 40.0, 16.0, 6.0, 3.0, 1.5)
 RIDGE = 0.005
 LENS = 0.6
 """The sigma of a sharp photo's edges. It is left in the picture, where it belongs, and kept out of the kernel."""

@@ -44,7 +44,7 @@ class Grid:
         return fft.irfft2(self._solution, self.shape)
 
     def predict(self, clipped: np.ndarray | None = None) -> np.ndarray:
-        """Blur the last solution and return its misfit. Where a picture is `clipped` it may be brighter than it looks."""
+        """Blur the last solution and return its misfit. What is `clipped` may be brighter than it looks."""
         self.observed, self._matched = fft.irfft2(self._solution * self.transfer, self.shape), None
         known = self.observed[self.inside]
         misfit = self.blurred - known

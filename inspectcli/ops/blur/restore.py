@@ -21,27 +21,28 @@ WEIGHTS = (0.005, 0.011, 0.023, 0.048, 0.1)
 """How hard each round pulls towards the shrunk gradients, for noise of one grey level."""
 COLOUR_WEIGHTS = (0.03, 0.1)
 SHRINKAGE, CURVATURE = 1.5, 0.002
-FITS, MISFITS = 2.5, 4.0
+FITS, MISFITS = 2.7, 4.2
 """Between these local misfits, in sigmas of the noise, the result fades into the input."""
+GLINTS = 0.01
+"""The share of clipped pixels, in the detailed parts, that makes a picture full of glints."""
 TILE = 768
 TO_OPPONENTS = np.array([[0.299, 0.587, 0.114], [0.5, 0, -0.5], [-0.25, 0.5, -0.25]], np.float32)
 FROM_OPPONENTS = np.linalg.inv(TO_OPPONENTS)
 
 
 def misfit_under(grey: np.ndarray, kernel: np.ndarray) -> float:
-    """All that a kernel cannot explain in a picture, as a sigma: noise, JPEG's errors and the kernel's own."""
-    patches = best_patches(grey, max(96, 3 * len(kernel)), 4, unclipped=True)
-    misfit = _deconvolved(patches, kernel, 2.5, WEIGHTS[::2])[1]
-    return float(np.median(misfit.std(axis=(1, 2))))
+    """What a kernel cannot explain in the parts of a picture that suit it, as a sigma: noise, and its own error."""
+    patches = best_patches(grey, max(96, 3 * len(kernel)), 6, unclipped=True)
+    return float(np.quantile(_deconvolved(patches, kernel, 1, WEIGHTS[::2])[1].std(axis=(1, 2)), 0.25))
 
 
 def noise_under(grey: np.ndarray, kernel: np.ndarray, noise: float) -> float:
     """The sigma to deconvolve with, given that of the noise alone.
 
-    A misfit far above the noise is the kernel's own error. That rings where noise only speckles, so it counts more.
+    Glints were far brighter than they are stored, which no kernel knows, so a picture full of them is handled gently.
     """
-    misfit = misfit_under(grey, kernel)
-    return max(0.6, 0.9 * noise, 0.78 * misfit * min(2.2, max(1, misfit / (2.2 * max(noise, 0.5)))))
+    glints = min(1, float(np.median((best_patches(grey, 128, 8) >= CLIPPED).mean(axis=(1, 2)))) / GLINTS)
+    return max(0.6, 0.9 * noise, 1.2 * misfit_under(grey, kernel)) * (1 + 1.2 * glints)
 
 
 def restore(

@@ -110,6 +110,11 @@ class Spectrum:
         shared, own = float((weighted * self.ripples).sum()), float((weighted * expected).sum()) + 1e-6
         return Fit(kind, kernel, shared / math.sqrt(own * (self._weights * self.ripples**2).sum() + 1e-6), shared / own)
 
+    def shared_with(self, other: Spectrum) -> float:
+        """The covariance of two spectra's ripples. Blur of any shape is the same all over a picture; a scene is not."""
+        weights = np.sqrt(self._weights * other._weights) * np.exp(-((self._plan.radius / 0.3) ** 2))
+        return float((weights * self.ripples * other.ripples).sum() / (weights.sum() + 1e-6))
+
     def _pits(self, count: int) -> np.ndarray:
         """The xy places of the deepest pits in the cepstrum. A smear leaves one at its own length and angle."""
         cepstrum = fft.irfft2(self.ripples.clip(None, 1) * self._weights, self.shape) * self._plan.lengths
