@@ -10,6 +10,7 @@ from common import DATA, INSPECT, WORK, peer, race, repeated, timed
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=["small", "large", "filter"], choices=["small", "large", "filter"])
 parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--photos", type=int, default=4, help="how many of 36 MP are segmented beside the peer")
 options = parser.parse_args()
 
 
@@ -51,7 +52,8 @@ if "small" in options.parts:
     small = repeated("cracks", sorted(DATA.glob("crackforest/*/images/*")), 500)
     beside_the_peer("500 of crackforest, 480 x 320", str(small), 500 * 0.48 * 0.32)
 if "large" in options.parts:
-    beside_the_peer("4 mosaics of crackforest, 6000 x 6000", mosaic("crackforest", 6000, 4), 4 * 36)
+    large = mosaic("crackforest", 6000, options.photos)
+    beside_the_peer("mosaics of crackforest, 6000 x 6000", large, 36 * options.photos)
 if "filter" in options.parts:
     cars, names = model("car-parts"), ["--target", "light", "--context", "bumper,hood,tailgate"]
     folders = {

@@ -24,6 +24,7 @@ LEVELS, EVEN = 16, 128
 LOWEST_SCORE = 0.5
 """A region wins every one of its pixels, so none scores less."""
 
+type Cell = Literal[1, 2, 4]
 type Side = Annotated[int, msgspec.Meta(gt=0)]
 
 
@@ -32,7 +33,7 @@ class Tiling(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     side: Annotated[int, msgspec.Meta(ge=512, multiple_of=32)]
     margin: Annotated[int, msgspec.Meta(ge=0, le=192, multiple_of=16)]
-    cell: Literal[1, 2, 4, 8]
+    cell: Cell
     photos: tuple[Side, Side]
     """The longer sides of the smallest and the largest training picture."""
 

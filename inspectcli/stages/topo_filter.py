@@ -32,7 +32,7 @@ class Rule:
 
     def apply(self, found: Findings, thresholds: dict[str, float]) -> tuple[Findings, np.ndarray, int]:
         """The findings with their relations, which of them stand, and how many of those are unsure."""
-        labels, stands = np.where(found.crowd, None, found.labels).tolist(), np.ones(len(found), bool)
+        labels, stands = np.where(found.crowd, "", found.labels).tolist(), np.ones(len(found), bool)
         if not (targets := [index for index, label in enumerate(labels) if label in self.target]):
             return found, stands, 0
         # A guess below its threshold is there for scoring; it is no part.

@@ -11,7 +11,7 @@ from inspectcli.io.model_file import Manifest
 from inspectcli.nets import widened
 from inspectcli.ops.topology import SHAPE, Shapes, outline
 from inspectcli.runtime.dense import STRIDE
-from inspectcli.runtime.segmenter import Tiling
+from inspectcli.runtime.segmenter import Cell, Tiling
 from inspectcli.training.data import Dataset
 from inspectcli.training.settings import Plan, Settings
 
@@ -47,7 +47,7 @@ def plan_for(data: Dataset, settings: Settings, earlier: Manifest | None) -> Mas
     wanted = max(SMALLEST_SIZE, STRIDE * math.ceil(wanted / STRIDE))
     size = settings.size or (max(sides) if wanted > 0.75 * max(sides) or settings.preset else wanted)
     seen = min(size, int(np.median(sides))) if size <= max(sides) else size
-    cell = earlier.architecture["cell"] if earlier else 1 if thinnest * seen < 4.5 else 2 if thinnest * seen < 14 else 4
+    cell: Cell = earlier.architecture["cell"] if earlier else _cell(thinnest * seen)
     window = int(np.clip(round(view * seen / STRIDE) * STRIDE, 128, widest))
     window = PAPER_WINDOW if settings.preset else window
     window = max(2 * STRIDE, min(window, STRIDE * math.ceil(seen / STRIDE)))
@@ -62,6 +62,10 @@ def plan_for(data: Dataset, settings: Settings, earlier: Manifest | None) -> Mas
         mirror=(_symmetric(surveys, 2), _symmetric(surveys, 3)),
         variety=float(np.interp(math.log2(samples / len(data.train)), np.log2(VARIED_EPOCHS), (0, 1))),
     )
+
+
+def _cell(thickness: float) -> Cell:
+    return 1 if thickness < THICKNESS[0] else 2 if thickness < 14 else 4
 
 
 def _view(sides: np.ndarray) -> float:
@@ -90,7 +94,7 @@ def _survey(records: Sequence[Record], name: str) -> np.ndarray:
     owned = [
         (record, index)
         for record in records
-        for index in np.flatnonzero((record.findings.labels == name) & ~record.findings.crowd)
+        for index in np.flatnonzero((record.findings.labels == name) & ~record.findings.crowd).tolist()
     ]
     owned = owned[:: 1 + len(owned) // SURVEYED]
     found = Findings.join([record.findings[[index]] for record, index in owned])

@@ -77,20 +77,17 @@ class MaskWindows:
         for slot in range(count):
             rng = np.random.default_rng([self.seed, 1, first + slot])
             epoch, place = divmod(first + slot, len(self.data.train))
-            parts = [(int(self._order(epoch)[place]), np.s_[:, :], np.s_[:, :])]
+            owners, views = [int(self._order(epoch)[place])], [(pictures[slot], labels[slot])]
             if rng.random() < SPLICE:
                 # A part's place in the whole tells what it is, so upright scenes are only spliced side by side.
-                at, axis = int(rng.uniform(0.3, 0.7) * side) // cell, int(rng.random() < 0.5 * self.plan.mirror[1])
-                owners = parts[0][0], int(rng.integers(len(self.data.train)))
-                spans = [(slice(0, at * cell), slice(0, at)), (slice(at * cell, None), slice(at, None))]
-                parts = [
-                    (owner, *((span, slice(None)) if axis else (slice(None), span) for span in both))
-                    for owner, both in zip(owners, spans, strict=True)
-                ]
-            for owner, in_pixels, in_cells in parts:
+                at, axis = int(rng.uniform(0.3, 0.7) * side) // cell, int(rng.random() >= 0.5 * self.plan.mirror[1])
+                owners.append(int(rng.integers(len(self.data.train))))
+                halves = np.split(pictures[slot], [at * cell], axis), np.split(labels[slot], [at], axis)
+                views = list(zip(*halves, strict=True))
+            for owner, (pixels, numbers) in zip(owners, views, strict=True):
                 if sheets := self._sheets_of(owner):
                     matrix = self._turn(rng, self.plan.mirror[1] and rng.random() >= upright)
-                    self._paint(pictures[slot][in_pixels], labels[slot][in_cells], _any(sheets, rng), matrix, rng)
+                    self._paint(pixels, numbers, _any(sheets, rng), matrix, rng)
         return torch.from_numpy(pictures), torch.from_numpy(labels)
 
     def _paint(
@@ -154,7 +151,7 @@ class MaskWindows:
             # Every other piece lies on a region, and the classes take turns.
             on_region = spots and number % 2 == 0
             corner = _any(spots[number // 2 % len(spots)], rng) - side / 2 if on_region else rng.random(2) * room
-            left, top = corner.clip(0, room).astype(int).tolist()
+            left, top = np.clip(corner, 0, room).astype(int).tolist()
             piece, moved = np.s_[top : top + side, left : left + side], (own - (left, top) for own in spots)
             shown = (own[((own >= 0) & (own < side)).all(axis=1)] for own in moved)
             sheets.append(Sheet(pixels[piece].copy(), labels[piece].copy(), [own for own in shown if len(own)]))

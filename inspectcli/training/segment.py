@@ -34,7 +34,7 @@ THRESHOLDS = (LOWEST_SCORE, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9)
 SETTLING, UPRIGHT = 0.6, 0.85
 """From this progress on, most samples are the right way up: light comes from above, and shades a defect's one side."""
 SPARED = 0.99
-"""A threshold keeps this share of the pixels that were rightly found. F2 alone would trade a large defect for specks."""
+"""A threshold keeps this share of the pixels that were rightly found. F2 alone would trade a defect for specks."""
 AGREEING = 0.25
 """The share of a region that must lie on the other side's. It is low, as no two outlines of a hairline agree."""
 
