@@ -192,7 +192,7 @@ def test_a_review_fine_tunes_the_model(data, model, opened):
     page, marked = opened(), rows()[:20]
     press(page, "j", *"c" * len(marked))
     done = run(
-        "train", "detect", exported(page), "tuned.model", "--init", model, "--epochs", 1, "--val", data / "val.json"
+        "train", "detect", exported(page), "tuned.model", "--init", model, "--epochs", 1, "--val", data / "train.json"
     )
     reviewed = {row["picture"] for row in marked} - {row["picture"] for row in rows()[20:]}
     assert inspectcli.load_model("tuned.model").manifest.training["pictures"] == len(reviewed)
