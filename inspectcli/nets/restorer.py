@@ -6,7 +6,7 @@ from torch.nn import functional
 from inspectcli.nets import widened
 
 CELL = 4
-GREY_LEVELS = 32
+GREY_LEVELS = 16
 """What one unit is worth, going in and coming out."""
 
 
@@ -22,7 +22,7 @@ class Gated(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         gathered = self.gather(features)
-        return features + self.mix(gathered * self.gate(gathered.relu()).tanh())
+        return features + self.mix(gathered * self.gate(gathered.relu()).sigmoid())
 
 
 class PlainRestorer(nn.Module):
@@ -53,7 +53,11 @@ class PlainRestorer(nn.Module):
         rows, columns = height // CELL, width // CELL
         cells = pictures.reshape(batch, rows, CELL, columns, 3 * CELL).transpose(2, 3)
         cells = cells.reshape(batch, rows, columns, 3 * CELL**2).permute(0, 3, 1, 2)
-        fine = self.fine(self.stem((cells.float() - 128) / GREY_LEVELS))
+        # Brightness dwarfs detail and says nothing of blur. Left in, it takes most of a short training to cancel.
+        cells = cells.float()
+        fine = self.fine(
+            self.stem((cells - functional.avg_pool2d(cells, 5, 1, 2, count_include_pad=False)) / GREY_LEVELS)
+        )
         middle = self.middle(fine)
         middle = self.middle_up(middle + _doubled(self.coarse(middle)))
         change = self.head(self.fine_up(fine + _doubled(middle))) * GREY_LEVELS

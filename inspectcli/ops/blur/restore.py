@@ -25,6 +25,8 @@ FITS, MISFITS = 2.7, 4.2
 """Between these local misfits, in sigmas of the noise, the result fades into the input."""
 GLINTS = 0.01
 """The share of clipped pixels, in the detailed parts, that makes a picture full of glints."""
+UNDERSHOOT = 12
+"""How far below black a sound result dips beside an edge."""
 TILE = 768
 TO_OPPONENTS = np.array([[0.299, 0.587, 0.114], [0.5, 0, -0.5], [-0.25, 0.5, -0.25]], np.float32)
 FROM_OPPONENTS = np.linalg.inv(TO_OPPONENTS)
@@ -82,7 +84,9 @@ def _tile(shades: np.ndarray, kernel: np.ndarray, noise: float) -> tuple[np.ndar
     colour = shades.ndim == 3
     planes = np.array(cv2.split(cv2.transform(shades, TO_OPPONENTS))) if colour else shades[None]
     sharp, misfit = _deconvolved(planes[:1], kernel, noise, WEIGHTS)
-    trust = _trust(misfit[0] ** 2 + 4 * np.minimum(sharp[0], 0) ** 2, kernel, noise)  # Nothing is darker than black.
+    trust = _trust(
+        misfit[0] ** 2 + 4 * np.minimum(sharp[0] + UNDERSHOOT, 0) ** 2, kernel, noise
+    )  # Nothing is darker than black.
     change = (sharp[0] - planes[0]) * trust
     if colour:  # The eye and JPEG both keep little fine colour, so it gets fewer rounds.
         hues = (_deconvolved(planes[1:], kernel, noise, COLOUR_WEIGHTS)[0] - planes[1:]) * trust
