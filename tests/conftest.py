@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import ropes
+from filelock import FileLock
 from helpers import run
 
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -25,7 +26,11 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def model(data):
-    """A detector that has really learnt the ropes."""
-    run("train", "detect", data / "train.json", data / "rope.model", "--val", data / "val.json", "--epochs", 40)
-    return data / "rope.model"
+def model(data, tmp_path_factory, worker_id):
+    """A detector that has really learnt the ropes. Under `pytest -n` one worker trains it, and each gets a copy."""
+    own = tmp_path_factory.getbasetemp()
+    trained = (own if worker_id == "master" else own.parent) / "rope.model"
+    with FileLock(trained.with_suffix(".lock")):
+        if not trained.exists():
+            run("train", "detect", data / "train.json", trained, "--val", data / "val.json", "--epochs", 40)
+    return trained.copy(data / "rope.model")
