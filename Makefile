@@ -19,7 +19,7 @@ demo: install
 	samples/demo.sh demo
 
 test: install
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	.venv/bin/ruff check .

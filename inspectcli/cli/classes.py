@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import BadParameter, Option
 
 import inspectcli
 from inspectcli.cli import piping
-from inspectcli.cli.options import Dest, Device, Piping, Source, score_option
+from inspectcli.cli.options import Dest, Device, Keep, Piping, Precision, Source, score_option
 
 
 def classify(
@@ -29,10 +29,8 @@ def classify(
     min_score: Annotated[
         float | None, score_option("Keep findings from this score up. Default: the model's threshold.")
     ] = None,
-    keep: Annotated[bool, Option("--keep", help="Add to the labels that come in, instead of replacing them.")] = False,
-    precision: Annotated[
-        Literal["int8", "bf16", "fp32"] | None, Option(help="Default: the fastest that validation found harmless.")
-    ] = None,
+    keep: Keep = False,
+    precision: Precision = None,
     device: Device = "auto",
     pipe: Piping,
 ) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import BadParameter, Option
 
 import inspectcli
 from inspectcli.cli import piping
-from inspectcli.cli.options import Dest, Device, Piping, Source, score_option
+from inspectcli.cli.options import Dest, Device, Keep, Piping, Precision, Source, score_option
 
 
 def segment(
@@ -22,14 +22,12 @@ def segment(
         float | None, score_option("Keep regions from this score up. Default: the models' thresholds.")
     ] = None,
     min_area: Annotated[int, Option(min=1, metavar="PX", help="Keep regions of this many pixels or more.")] = 1,
-    keep: Annotated[bool, Option("--keep", help="Add to the labels that come in, instead of replacing them.")] = False,
+    keep: Keep = False,
     size: Annotated[
         int | None,
         Option(min=32, max=16384, metavar="PX", help="Look at pictures at this longer side. Default: as in training."),
     ] = None,
-    precision: Annotated[
-        Literal["int8", "bf16", "fp32"] | None, Option(help="Default: the fastest that validation found harmless.")
-    ] = None,
+    precision: Precision = None,
     device: Device = "auto",
     pipe: Piping,
 ) -> None:

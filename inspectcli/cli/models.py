@@ -1,13 +1,13 @@
 """The commands that run a detector and describe a model."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
 import inspectcli
 from inspectcli.cli import piping
-from inspectcli.cli.options import Dest, Device, Json, Piping, Source, score_option
+from inspectcli.cli.options import Dest, Device, Json, Keep, Piping, Precision, Source, score_option
 
 
 def detect(
@@ -19,14 +19,12 @@ def detect(
         float | None,
         score_option("Keep findings from this score up; 0.001 for evaluate. Default: the model's thresholds."),
     ] = None,
-    keep: Annotated[bool, Option("--keep", help="Add to the labels that come in, instead of replacing them.")] = False,
+    keep: Keep = False,
     size: Annotated[
         int | None,
         Option(min=32, max=8192, metavar="PX", help="Scale pictures to this longer side. Default: as in training."),
     ] = None,
-    precision: Annotated[
-        Literal["int8", "bf16", "fp32"] | None, Option(help="Default: the fastest that validation found harmless.")
-    ] = None,
+    precision: Precision = None,
     device: Device = "auto",
     pipe: Piping,
 ) -> None:

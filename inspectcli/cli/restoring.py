@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
 import inspectcli
 from inspectcli.cli import piping
-from inspectcli.cli.options import Dest, Device, Piping, Source
+from inspectcli.cli.options import Dest, Device, Piping, Precision, Source
 
 
 def deblur(
@@ -23,10 +23,7 @@ def deblur(
         ),
     ] = None,
     model: Annotated[Path | None, Option(metavar="FILE", help="A model from `inspect train deblur`.")] = None,
-    precision: Annotated[
-        Literal["int8", "bf16", "fp32"] | None,
-        Option(help="The model's. Default: the fastest that validation found harmless."),
-    ] = None,
+    precision: Precision = None,
     device: Device = "auto",
     pipe: Piping,
 ) -> None:

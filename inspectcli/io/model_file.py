@@ -49,6 +49,11 @@ class Manifest(msgspec.Struct, kw_only=True):
     pretrained: dict[str, str] | None = None
     """The name and licence of the weights that training started from."""
 
+    def blind_classes(self) -> list[str]:
+        """The classes of which the model found not one object in validation."""
+        figures = self.validation.get("classes", {})
+        return [name for name in self.classes if figures.get(name, {}).get("recall") == 0]
+
 
 class Preamble(msgspec.Struct):
     """The part of a manifest that every format version has."""

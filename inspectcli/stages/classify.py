@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,11 +11,12 @@ from inspectcli.core.errors import InputError, counted, some
 from inspectcli.core.pool import cores
 from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Header, Stream
-from inspectcli.io.model_file import ENHANCE, Model, load_model
+from inspectcli.io.model_file import ENHANCE, Model
 from inspectcli.runtime.classifier import EVEN_ODDS, Blocks, Classifier
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.enhance import model_input
+from inspectcli.stages.predicting import GivenModel, model_for, predicted, to_predict
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ MOST_ENLARGED = 4
 
 def classify(
     stream: Stream,
-    model: Model | str | os.PathLike[str],
+    model: GivenModel,
     *,
     scan: bool = False,
     background: str | None = None,
@@ -41,8 +41,7 @@ def classify(
 
     `background` is the class that is no defect. It, `block` and `scales` are the model's own unless they are given.
     """
-    loaded = model if isinstance(model, Model) else load_model(model)
-    loaded.require("classify")
+    loaded = model_for("classify", model)
     classes, threads = loaded.manifest.classes, threads or cores()
     sound, threshold = _sound_class(loaded, background, scan)
     learnt = loaded.tiling(Blocks)
@@ -51,10 +50,6 @@ def classify(
     blocks = _adjusted(learnt, block, scales, scan)
     engine, precision = open_engine(loaded, device, precision, threads)
     classifier = Classifier(engine, blocks, classes, None if sound is None else classes.index(sound), threshold)
-    if blind := [name for name, own in loaded.manifest.validation.get("classes", {}).items() if own["recall"] == 0]:
-        log.warning(
-            "%s: knew no %s in validation, so do not trust it to now; train it further", loaded.path, some(blind)
-        )
     warned = False
 
     def judge(record: Record) -> Record:
@@ -75,13 +70,7 @@ def classify(
     def describe(header: Header) -> Header:
         defects = {name: max(threshold, min_score or 0) for name in classes if name != sound}
         thresholds = defects if scan else dict.fromkeys(classes, 0.0)
-        header = header.with_classes(thresholds)
-        return replace(
-            header,
-            categories=tuple(category for category in header.categories if keep or category.name in thresholds),
-            thresholds=header.thresholds | thresholds if keep else thresholds,
-            inputs=(*header.inputs, loaded.path),
-        ).with_stage(
+        return predicted(header, thresholds, keep, loaded).with_stage(
             "classify",
             model=loaded.path.name,
             sha256=loaded.sha256,
@@ -92,8 +81,7 @@ def classify(
             **({"block": list(blocks.block), "scales": list(blocks.scales)} if scan else {}),
         )
 
-    # A picture that fails must not go on with the labels it came with, as if they had been found.
-    records = (_fresh(record, keep) for record in stream.records())
+    records = map(_fresh, to_predict(stream, keep))
     judged = each_picture(judge, records, threads + (threads > 1), heavy=lambda _: True)
     return stream.then(_counting_unsure(judged), describe)
 
@@ -152,9 +140,8 @@ def _too_large(record: Record, model: Model, blocks: Blocks, scan: bool) -> str 
     return None
 
 
-def _fresh(record: Record, keep: bool) -> Record:
-    attributes = {key: value for key, value in record.attributes.items() if key != "unsure"}
-    return replace(record, findings=record.findings if keep else Findings.of(), attributes=attributes)
+def _fresh(record: Record) -> Record:
+    return replace(record, attributes={key: value for key, value in record.attributes.items() if key != "unsure"})
 
 
 def _counting_unsure(records: Iterator[Record]) -> Iterator[Record]:

@@ -20,12 +20,12 @@ from inspectcli.core.stream import Header, Stream
 from inspectcli.io import kernel_file
 from inspectcli.io.files import absolute
 from inspectcli.io.loading import load_scaled
-from inspectcli.io.model_file import Model, load_model
 from inspectcli.ops.blur import diagnosis, kernels
 from inspectcli.runtime.dense import Tiler
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.runtime.restorer import restored
 from inspectcli.stages.each import each_picture
+from inspectcli.stages.predicting import GivenModel, model_for
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ HUGE = 4_000_000
 
 def deblur(
     stream: Stream,
-    model: Model | str | os.PathLike[str] | None = None,
+    model: GivenModel | None = None,
     *,
     kernel: Kernel | None = None,
     precision: str | None = None,
@@ -131,10 +131,9 @@ def _known(kernel: Kernel) -> tuple[Callable[[Record], np.ndarray], dict[str, An
 
 
 def _learnt(
-    model: Model | str | os.PathLike[str], precision: str | None, device: Device, threads: int
+    model: GivenModel, precision: str | None, device: Device, threads: int
 ) -> tuple[Method, dict[str, Any], list[Path]]:
-    loaded = model if isinstance(model, Model) else load_model(model)
-    loaded.require("deblur")
+    loaded = model_for("deblur", model)
     engine, precision = open_engine(loaded, device, precision, threads)
     tiler, least = loaded.tiling(Tiler) or Tiler(), loaded.manifest.thresholds.get("blur", 0)
 

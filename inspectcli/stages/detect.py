@@ -1,27 +1,26 @@
 """`detect`: find objects with a trained model."""
 
 import logging
-import os
 from dataclasses import replace
 
-from inspectcli.core.errors import some
 from inspectcli.core.pool import cores
 from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Header, Stream
-from inspectcli.io.model_file import ENHANCE, Manifest, Model, load_model
+from inspectcli.io.model_file import ENHANCE
 from inspectcli.ops.views import Tiling
 from inspectcli.runtime.detector import UNTILED, Detector
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.enhance import model_input
 from inspectcli.stages.motion import Recorder
+from inspectcli.stages.predicting import GivenModel, model_for, predicted, to_predict
 
 log = logging.getLogger(__name__)
 
 
 def detect(
     stream: Stream,
-    model: Model | str | os.PathLike[str],
+    model: GivenModel,
     *,
     min_score: float | None = None,
     keep: bool = False,
@@ -34,16 +33,11 @@ def detect(
 
     The model's own thresholds and scales apply unless `min_score` or `size` is given. Frames get their `motion` noted.
     """
-    loaded = model if isinstance(model, Model) else load_model(model)
-    loaded.require("detect")
+    loaded = model_for("detect", model)
     manifest, tiling = loaded.manifest, loaded.tiling(Tiling) or UNTILED
     longest, threads = size or manifest.input_size, threads or cores()
     engine, precision = open_engine(loaded, device, precision, threads)
     detector = Detector(engine, manifest.classes, manifest.thresholds, min_score, tiling)
-    if blind := blind_classes(manifest):
-        log.warning(
-            "%s: found no %s in validation, so do not trust it to now; train it further", loaded.path, some(blind)
-        )
     usual = manifest.training.get("largest_side", 0) * longest / manifest.input_size
     warned, motion = False, Recorder()
 
@@ -64,14 +58,8 @@ def detect(
         return replace(record, status="checked", findings=Findings.join([record.findings, found]) if keep else found)
 
     def describe(header: Header) -> Header:
-        header = header.with_classes(manifest.classes)
         thresholds = {name: max(score, min_score or 0) for name, score in manifest.thresholds.items()}
-        return replace(
-            header,
-            categories=tuple(category for category in header.categories if keep or category.name in thresholds),
-            thresholds=header.thresholds | thresholds if keep else thresholds,
-            inputs=(*header.inputs, loaded.path),
-        ).with_stage(
+        return predicted(header, thresholds, keep, loaded).with_stage(
             "detect",
             model=loaded.path.name,
             sha256=loaded.sha256,
@@ -80,13 +68,6 @@ def detect(
             min_score=min_score,
         )
 
-    # A picture that fails must not go on with the labels it came with, as if they had been found.
-    records = stream.records() if keep else (replace(record, findings=Findings.of()) for record in stream.records())
     # One worker more than there are cores has the next picture decoded when the network comes free.
-    checked = each_picture(find, records, threads + (threads > 1), heavy=lambda _: True)
+    checked = each_picture(find, to_predict(stream, keep), threads + (threads > 1), heavy=lambda _: True)
     return stream.then(motion.noted(checked), describe)
-
-
-def blind_classes(manifest: Manifest) -> list[str]:
-    """The classes of which a model hit not one object in validation."""
-    return [name for name, figures in manifest.validation.get("classes", {}).items() if figures["recall"] == 0]

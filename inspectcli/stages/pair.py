@@ -19,7 +19,6 @@ from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Header, Stream
 from inspectcli.io import sources
 from inspectcli.io.loading import load_scaled, with_decoders
-from inspectcli.io.model_file import Model, load_model
 from inspectcli.ops.close_ups import network_input
 from inspectcli.ops.constellations import radii
 from inspectcli.ops.outlines import RADIUS
@@ -28,6 +27,7 @@ from inspectcli.ops.registration import SIZE
 from inspectcli.ops.verdicts import Verdict
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.stages.bolt_findings import LABEL, Shot, findings_of
+from inspectcli.stages.predicting import GivenModel, model_for
 from inspectcli.stages.visits import Place, Visits
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def pair(
     key: str | None = None,
     max_turn: float = MAX_TURN,
     target: Collection[str] = (),
-    model: Model | str | os.PathLike[str] | None = None,
+    model: GivenModel | None = None,
     device: Device = "auto",
     threads: int | None = None,
 ) -> Stream:
@@ -93,9 +93,8 @@ def pair(
 
 
 class _Network:
-    def __init__(self, model: Model | str | os.PathLike[str], device: Device, threads: int) -> None:
-        self.model = model if isinstance(model, Model) else load_model(model)
-        self.model.require("pair")
+    def __init__(self, model: GivenModel, device: Device, threads: int) -> None:
+        self.model = model_for("pair", model)
         self.engine, _ = open_engine(self.model, device, None, threads)
 
     def score(self, bolt: Bolt) -> float | None:

@@ -11,19 +11,18 @@ from dataclasses import replace
 import numpy as np
 
 from inspectcli.core import masks
-from inspectcli.core.errors import InputError, some
+from inspectcli.core.errors import InputError
 from inspectcli.core.pool import cores
 from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Header, Stream
-from inspectcli.io.model_file import ENHANCE, Model, load_model
+from inspectcli.io.model_file import ENHANCE, Model
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.runtime.segmenter import Segmenter, Tiling
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.enhance import model_input
+from inspectcli.stages.predicting import GivenModel, model_for, predicted, to_predict
 
 log = logging.getLogger(__name__)
-
-type Given = Model | str | os.PathLike[str]
 
 HUGE, HUGE_AT_ONCE = 8_000_000, 2
 """Only so many photos of over this many pixels are in memory together; the cores then share out their tiles."""
@@ -31,7 +30,7 @@ HUGE, HUGE_AT_ONCE = 8_000_000, 2
 
 def segment(
     stream: Stream,
-    model: Given | Sequence[Given],
+    model: GivenModel | Sequence[GivenModel],
     *,
     min_score: float | None = None,
     min_area: int = 1,
@@ -46,7 +45,7 @@ def segment(
     Each model's own thresholds and scale apply unless `min_score` or `size` is given.
     """
     given = [model] if isinstance(model, Model | str | os.PathLike) else model
-    models = [each if isinstance(each, Model) else load_model(each) for each in given]
+    models = [model_for("segment", each) for each in given]
     if not models:
         raise InputError("segment needs a model; make one with `inspect train segment`")
     threads = threads or cores()
@@ -69,20 +68,15 @@ def segment(
         thresholds: dict[str, float] = {}
         for member in members:
             manifest = member.model.manifest
-            header = header.with_classes(manifest.classes).with_stage("segment", **member.facts, min_score=min_score)
+            header = header.with_stage("segment", **member.facts, min_score=min_score)
             for name in manifest.classes:
                 own = max(manifest.thresholds.get(name, 0), min_score or 0)
                 thresholds[name] = min(own, thresholds.get(name, own))
-        return replace(
-            header,
-            categories=tuple(category for category in header.categories if keep or category.name in thresholds),
-            thresholds=header.thresholds | thresholds if keep else thresholds,
-            inputs=(*header.inputs, *(each.path for each in models)),
-        )
+        return predicted(header, thresholds, keep, *models)
 
-    # A picture that fails must not go on with the labels it came with, as if they had been found.
-    records = stream.records() if keep else (replace(record, findings=Findings.of()) for record in stream.records())
-    return stream.then(each_picture(find, records, threads + (threads > 1), heavy=lambda _: True), describe)
+    return stream.then(
+        each_picture(find, to_predict(stream, keep), threads + (threads > 1), heavy=lambda _: True), describe
+    )
 
 
 class _Member:
@@ -98,7 +92,6 @@ class _Member:
         device: Device,
         threads: int,
     ) -> None:
-        model.require("segment")
         manifest, tiling = model.manifest, model.tiling(Tiling)
         if tiling is None:
             raise InputError(f"{model.path}: does not say how it tiles pictures; copy it again")
@@ -107,11 +100,6 @@ class _Member:
         self.model, self.size, self.warned = model, size, False
         self.segmenter = Segmenter(engine, manifest.classes, tiling, floors, min_area, threads)
         self.facts = {"model": model.path.name, "sha256": model.sha256, "size": size, "precision": precision}
-        figures = manifest.validation.get("classes", {})
-        if blind := [name for name in manifest.classes if figures.get(name, {}).get("recall") == 0]:
-            log.warning(
-                "%s: found no %s in validation, so do not trust it to now; train it further", model.path, some(blind)
-            )
 
     def view(self, record: Record) -> tuple[int, bool]:
         """The longer side at which the model sees a picture, and whether enhanced."""

@@ -198,8 +198,6 @@ class Job(job.Job[ClassifyPlan, Scored]):
         figures = manifest.validation = class_figures(
             *([classes[k] for k in each] for each in (scores.labels, given)), classes
         )
-        if blind := [name for name, own in figures["classes"].items() if own["recall"] == 0]:
-            log.warning("the model knew no %s in validation; train for longer, or label more", some(blind))
         unit = "validation block" if self.plan.blocks.cut else "validation picture"
         summary = f"accuracy {figures['accuracy']:.3f} on {counted(len(given), unit)}"
         if sound is None:

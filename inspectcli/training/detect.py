@@ -20,7 +20,6 @@ from inspectcli.nets.losses import Targets
 from inspectcli.ops.views import tiles
 from inspectcli.runtime.detector import Detector, pad, padded_shape
 from inspectcli.runtime.engines import Engine
-from inspectcli.stages.detect import blind_classes
 from inspectcli.training import detectors, job
 from inspectcli.training.data import Dataset, Pictures, prepare
 from inspectcli.training.plan import DetectPlan, Objects, plan_for
@@ -129,8 +128,6 @@ class Job(job.Job[DetectPlan, Scores]):
         manifest.thresholds = {name: thresholds[name] for name in manifest.classes}
         manifest.tiling = msgspec.to_builtins(self.plan.tiling)
         figures = manifest.validation = scores.figures(manifest.thresholds)
-        if blind := blind_classes(manifest):
-            log.warning("the model found no %s in validation; train for longer, or label more", some(blind))
         recalls = {name: own["recall"] for name, own in figures["classes"].items() if own["recall"] is not None}
         if short := [f"{name} ({reached:.2f})" for name, reached in recalls.items() if reached < (recall or 0)]:
             log.warning("no threshold reaches --recall %g for %s; train for longer, or label more", recall, some(short))

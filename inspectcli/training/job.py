@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from inspectcli import nets
-from inspectcli.core.errors import InputError
+from inspectcli.core.errors import InputError, some
 from inspectcli.core.pool import ordered_map
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
@@ -266,5 +266,7 @@ class Job[P: Plan, S](ABC):
                 model, scores = tried, its_scores
                 manifest.precisions.insert(0, precision)
         summary = self.describe(manifest, scores)
+        if blind := manifest.blind_classes():
+            log.warning("the model found no %s in validation; train for longer, or label more", some(blind))
         manifest.validation |= {"held_out": self.data.held_out, f"{headline}_by_precision": figures}
         return model, summary

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from inspectcli.core import masks
-from inspectcli.core.errors import InputError, counted, some
+from inspectcli.core.errors import InputError, counted
 from inspectcli.core.masks import BACKGROUND, IGNORE, IGNORE_NAME, index_map
 from inspectcli.core.pixels import fitted_size
 from inspectcli.core.records import Findings, Record
@@ -117,8 +117,6 @@ class Job(job.Job[MaskPlan, Outcomes]):
         manifest.thresholds = {name: _threshold(name, truth, found) for name in manifest.classes}
         figures = score_masks(truth, found, manifest.classes, manifest.thresholds).figures
         manifest.validation = figures
-        if blind := [name for name in manifest.classes if figures["classes"][name]["recall"] == 0]:
-            log.warning("the model found no %s in validation; train for longer, or label more", some(blind))
         return (
             f"miou {figures['miou']:.3f} on {counted(figures['pictures'], 'validation picture')}; of the regions, "
             f"recall {figures['recall']:.3f} with {figures['false_alarms_per_picture']:.2f} false alarms a picture"
