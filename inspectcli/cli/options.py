@@ -40,7 +40,7 @@ Threads = Annotated[int | None, Option(min=1, metavar="N", help="Cores to use. D
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes a CUDA card if there is one.")]
 Precision = Annotated[
     Literal["int8", "bf16", "fp32"] | None,
-    Option(help="Default: the fastest that the model's validation found harmless."),
+    Option(help="Default: the fastest that validation found harmless."),
 ]
 Keep = Annotated[bool, Option("--keep", help="Add to the labels that come in, instead of replacing them.")]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1, metavar="N", help="Fixes every random choice.")]
