@@ -192,3 +192,11 @@ def test_files_of_the_first_format_version_still_open():
     assert len(found) and same_findings(saved.findings, again.findings)
     assert found.labels.tolist() == saved.findings.labels.tolist()
     np.testing.assert_allclose(found.boxes, saved.findings.boxes, atol=0.5)
+
+
+def test_two_steps_of_detection_end_on_the_photos(data, model):
+    val, step = data / "val.json", f"inspect detect --model {model}"
+    line = f"{step} {val} | inspect crop --mode objects --size 160x144 | {step} | inspect merge - two.json"
+    shell(line)
+    result = json.loads(run("evaluate", "two.json", "--truth", val, "--json").stdout)
+    assert result["pictures"] == 30 and result["recall"] > 0.8

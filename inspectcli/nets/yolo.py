@@ -41,6 +41,7 @@ class Yolo(nn.Module):
 
     def __init__(self, classes: int, anchors: Sequence[Sequence[float]], channels: Sequence[int]) -> None:
         super().__init__()
+        self.classes = classes
         self.register_buffer("sizes", torch.tensor(anchors, dtype=torch.float32), persistent=False)
         self.outputs = nn.ModuleList(_output(inputs, classes) for inputs in channels)
 
@@ -59,7 +60,7 @@ class Yolo(nn.Module):
             corners = cell_corners(features)[:, None].expand(-1, PER_CELL, 2) * stride
             anchors = torch.zeros_like(corners[..., 0]) + torch.arange(PER_CELL).to(corners) + level * PER_CELL
             raw = output(features).permute(0, 2, 3, 1).float()
-            raw = raw.reshape(raw.shape[0], -1, output.out_channels // PER_CELL)
+            raw = raw.reshape(raw.shape[0], -1, 5 + self.classes)
             corners = corners.reshape(-1, 2)
             levels.append((corners, torch.full_like(corners, stride), anchors.flatten(), raw))
         corners, strides, anchors = (torch.cat([level[k] for level in levels]) for k in range(3))

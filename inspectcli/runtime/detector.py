@@ -18,6 +18,7 @@ from inspectcli.runtime.engines import Engine
 UNTILED = Tiling(scale=1e-9, fixed=False, views=(1,), reach=256, overlap=256)
 """For a model that stores no tiling: pictures are scaled to its input size."""
 JOINED = 1000
+"""Of a tiled view's weak findings, no more than this are joined across seams: there are hundreds in every tile."""
 THINNEST = 8
 """A coarse view of a strip shows nothing below this many pixels across."""
 MAX_GUESSES = 5000
@@ -72,9 +73,8 @@ class Detector:
         for tile in tiles:
             found = self._tile(record, pixels[tile[1] : tile[3], tile[0] : tile[2]], shape)
             parts.append(views.owned(found, tile, width, height, overlap))
-        # A speck of a guess is not worth joining, and there are hundreds in every tile.
-        faintest = np.sort(np.concatenate([part.scores for part in parts]))[-JOINED:][:1].sum()
-        faintest = min(faintest, *self.thresholds.values())
+        strongest = np.sort(np.concatenate([part.scores for part in parts]))[-JOINED:]
+        faintest = strongest.min(initial=min(self.thresholds.values(), default=1))
         return seams.join(np.array(tiles), [part[part.scores >= faintest] for part in parts], width, height)
 
     def _ranked(self, found: Findings) -> Findings:

@@ -126,7 +126,7 @@ class Job(job.Job[ClassifyPlan, Scored]):
             }
         if self.state.step:
             return
-        teacher.to(self.hardware.device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        teacher.to(self.hardware.device).to(memory_format=torch.channels_last)
         if isinstance(teacher, Teacher):
             samples = min(self.settings.epochs or teaching.MOST_EPOCHS, teaching.MOST_EPOCHS) * self.epoch
             teaching.fine_tune(teacher, self.blocks, samples, self.budget, self.hardware, self.shares)
@@ -195,9 +195,8 @@ class Job(job.Job[ClassifyPlan, Scored]):
             manifest.thresholds = {name: threshold for name in classes if name != self.background}
         manifest.tiling = msgspec.to_builtins(self.plan.blocks)
         given = verdicts(scores.scores, sound, threshold)
-        figures = manifest.validation = class_figures(
-            *([classes[k] for k in each] for each in (scores.labels, given)), classes
-        )
+        truth, found = ([classes[k] for k in each] for each in (scores.labels, given))
+        figures = manifest.validation = class_figures(truth, found, classes)
         unit = "validation block" if self.plan.blocks.cut else "validation picture"
         summary = f"accuracy {figures['accuracy']:.3f} on {counted(len(given), unit)}"
         if sound is None:

@@ -1,12 +1,13 @@
 """The pictures of a training: which are learnt from, which are held out, and their decoded pixels."""
 
-import filecmp
 import hashlib
 import logging
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -97,19 +98,17 @@ def divide(
 def _shared(train: list[Record], held: list[Record]) -> dict[Record, None]:
     """The training pictures that are validation pictures too, or byte-for-byte copies of one."""
 
-    def key(record: Record) -> object:
-        if record.path is None or record.pixels is not None or not record.path.exists():
-            return record
-        return record.path.stat().st_size, record.frame, record.window
+    @cache
+    def digest(path: Path) -> bytes:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
 
-    alike = defaultdict(list)
-    for record in held:
-        alike[key(record)].append(record.path)
-    return dict.fromkeys(
-        record
-        for record in train
-        if any(path == record.path or filecmp.cmp(path, record.path, False) for path in alike.get(key(record), ()))
-    )
+    files = {each: each.path for each in train + held if each.path and each.pixels is None and each.path.is_file()}
+    sizes = {record: path.stat().st_size for record, path in files.items()}
+    in_both = {sizes.get(record) for record in train} & {sizes.get(record) for record in held}
+    keys = {each: (digest(path), each.frame, each.window) for each, path in files.items() if sizes[each] in in_both}
+    taken = {keys.get(record, record) for record in held}
+    return dict.fromkeys(record for record in train if keys.get(record, record) in taken)
 
 
 def _counts(records: Sequence[Record]) -> Counter[str]:

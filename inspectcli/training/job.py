@@ -23,7 +23,7 @@ from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
 from inspectcli.io import sources
 from inspectcli.io.model_file import ENHANCE, GRAPH, WEIGHTS, Manifest, Model
-from inspectcli.nets.backbones import Weights
+from inspectcli.nets.backbones import Backbone, Weights
 from inspectcli.runtime.cpu_engine import CpuEngine, native_precisions
 from inspectcli.runtime.engines import Engine
 from inspectcli.runtime.torch_engine import TorchEngine
@@ -135,10 +135,10 @@ class Job[P: Plan, S](ABC):
         if run.earlier:
             inherit(self.net, self.data.classes, run.earlier)
         elif run.settings.backbone:
-            if not hasattr(self.net, "backbone"):
+            if not isinstance(backbone := getattr(self.net, "backbone", None), Backbone):
                 raise InputError(f"{self.plan.architecture['name']} has no backbone to replace; leave out --backbone")
             weights = Weights.named(run.settings.backbone)
-            self.net.backbone.fill(weights)
+            backbone.fill(weights)
             self.pretrained = weights.credit()
         self.net.to(self.hardware.device).to(memory_format=torch.channels_last)
         copies = {name: copy.deepcopy(self.net).eval() for name in ("average", "best")}

@@ -82,7 +82,7 @@ def _classes(report: Report, colours: dict[str, str]) -> list[dict[str, Any]]:
     only_counted = {label for label, why in report.coverage.counted if why in ("part", "no defect")}
     only_counted |= {
         *report.settings["parts"],
-        *(stage.get("background") for stage in report.header.stages if stage.get("stage") == "classify"),
+        *(stage.get("background", "") for stage in report.header.stages if stage.get("stage") == "classify"),
     }
     most = max(listed.values(), default=1)
     return [
