@@ -187,9 +187,9 @@ def test_the_boxes_of_a_batch_lie_on_their_objects():
     assert len(targets.boxes) > 32 and set(targets.classes.tolist()) == {1}
     covered = torch.zeros_like(red)
     for slot, (left, top, right, bottom) in zip(targets.pictures, targets.boxes.round().int(), strict=True):
-        assert red[slot, top:bottom, left:right].float().mean() > 0.85
+        assert red[slot, top:bottom, left:right].float().mean() > 0.6  # A turned object leaves the corners empty.
         covered[slot, top:bottom, left:right] = True
-    assert (red & covered).sum() > 0.85 * red.sum()
+    assert (red & covered).sum() > 0.85 * max(red.sum(), covered.sum())
 
 
 def test_an_object_thinner_than_a_cell_is_still_assigned():
