@@ -194,6 +194,13 @@ def test_files_of_the_first_format_version_still_open():
     np.testing.assert_allclose(found.boxes, saved.findings.boxes, atol=0.5)
 
 
+def test_a_model_that_is_blind_to_a_class_says_so_in_the_report(data, model):
+    blind = altered(model, validation={"classes": {"rust": {"recall": 0}, "broken wire": {"recall": 1}}})
+    done = shell(f"inspect detect {data}/photos --model {blind} | inspect report - report")
+    top = Path("report/index.html").read_text().split("<main>")[1].split('id="coverage"')[0]
+    assert "found no rust" in done.stderr and "<li>rust</li>" in top and "broken wire" not in top
+
+
 def test_two_steps_of_detection_end_on_the_photos(data, model):
     val, step = data / "val.json", f"inspect detect --model {model}"
     line = f"{step} {val} | inspect crop --mode objects --size 160x144 | {step} | inspect merge - two.json"

@@ -16,7 +16,7 @@ from inspectcli.runtime.classifier import EVEN_ODDS, Blocks, Classifier
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.enhance import model_input
-from inspectcli.stages.predicting import GivenModel, model_for, predicted, to_predict
+from inspectcli.stages.predicting import GivenModel, model_for, named, predicted, to_predict
 
 log = logging.getLogger(__name__)
 
@@ -72,8 +72,7 @@ def classify(
         thresholds = defects if scan else dict.fromkeys(classes, 0.0)
         return predicted(header, thresholds, keep, loaded).with_stage(
             "classify",
-            model=loaded.path.name,
-            sha256=loaded.sha256,
+            **named(loaded),
             precision=precision,
             min_score=min_score,
             background=sound,

@@ -25,7 +25,7 @@ from inspectcli.runtime.dense import Tiler
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.runtime.restorer import restored
 from inspectcli.stages.each import each_picture
-from inspectcli.stages.predicting import GivenModel, model_for
+from inspectcli.stages.predicting import GivenModel, model_for, named
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +148,7 @@ def _learnt(
             return None, _blur(extent, "blurred", reason="the model changes nothing")
         return None, _blur(extent, "sharp")
 
-    return method, {"model": loaded.path.name, "sha256": loaded.sha256, "precision": precision}, [loaded.path]
+    return method, named(loaded) | {"precision": precision}, [loaded.path]
 
 
 def _summed_up(records: Iterable[Record]) -> Iterator[Record]:

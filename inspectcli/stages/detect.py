@@ -13,7 +13,7 @@ from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.enhance import model_input
 from inspectcli.stages.motion import Recorder
-from inspectcli.stages.predicting import GivenModel, model_for, predicted, to_predict
+from inspectcli.stages.predicting import GivenModel, model_for, named, predicted, to_predict
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +61,7 @@ def detect(
         thresholds = {name: max(score, min_score or 0) for name, score in manifest.thresholds.items()}
         return predicted(header, thresholds, keep, loaded).with_stage(
             "detect",
-            model=loaded.path.name,
-            sha256=loaded.sha256,
+            **named(loaded),
             size=longest,
             precision=precision,
             min_score=min_score,

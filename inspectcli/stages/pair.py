@@ -27,7 +27,7 @@ from inspectcli.ops.registration import SIZE
 from inspectcli.ops.verdicts import Verdict
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.stages.bolt_findings import LABEL, Shot, findings_of
-from inspectcli.stages.predicting import GivenModel, model_for
+from inspectcli.stages.predicting import GivenModel, model_for, named
 from inspectcli.stages.visits import Place, Visits
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ def pair(
     def describe(header: Header) -> Header:
         facts: dict[str, object] = {"history": visits.names, "max_turn": max_turn, "crops": crops}
         facts |= {"key": key} if key else {}
-        facts |= {"model": network.model.path.name, "sha256": network.model.sha256} if network else {}
+        facts |= named(network.model) if network else {}
         if visits.not_photographed:
             facts["not_photographed"] = [record.id for record in visits.not_photographed.values()]
         inputs = (*header.inputs, *visits.inputs, *([network.model.path] if network else ()))

@@ -26,6 +26,12 @@ def model_for(task: str, given: GivenModel) -> Model:
     return model
 
 
+def named(model: Model) -> dict[str, object]:
+    """What a stage's entry in the header says of its model."""
+    blind = model.manifest.blind_classes()
+    return {"model": model.path.name, "sha256": model.sha256, **({"blind": blind} if blind else {})}
+
+
 def to_predict(stream: Stream, keep: bool) -> Iterator[Record]:
     """A picture that fails must not go on with the labels it came with, as if they had been found."""
     return stream.records() if keep else (replace(record, findings=Findings.of()) for record in stream.records())

@@ -20,7 +20,7 @@ from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.runtime.segmenter import Segmenter, Tiling
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.enhance import model_input
-from inspectcli.stages.predicting import GivenModel, model_for, predicted, to_predict
+from inspectcli.stages.predicting import GivenModel, model_for, named, predicted, to_predict
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +99,7 @@ class _Member:
         floors = manifest.thresholds if min_score is None else dict.fromkeys(manifest.classes, min_score)
         self.model, self.size, self.warned = model, size, False
         self.segmenter = Segmenter(engine, manifest.classes, tiling, floors, min_area, threads)
-        self.facts = {"model": model.path.name, "sha256": model.sha256, "size": size, "precision": precision}
+        self.facts = named(model) | {"size": size, "precision": precision}
 
     def view(self, record: Record) -> tuple[int, bool]:
         """The longer side at which the model sees a picture, and whether enhanced."""

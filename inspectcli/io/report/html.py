@@ -54,6 +54,7 @@ def page(report: Report, id: str) -> bytes:
         report=report,
         coverage=coverage,
         skipped=list(dict.fromkeys(name for stage in stages for name in stage.get("not_photographed", ()))),
+        blind=list(dict.fromkeys(name for stage in stages for name in stage.get("blind", ()))),
         boxed=any(row.length is not None and not row.outline and not row.turns_deg for row in report.rows),
         today=date.today().isoformat(),
         days=sorted(coverage.days),
@@ -107,7 +108,7 @@ def _steps(stages: Iterable[dict[str, Any]]) -> list[tuple[str, str]]:
 def _settings(stage: dict[str, Any]) -> str:
     words = []
     for name, value in stage.items():
-        if name in ("stage", "not_photographed") or value is False or value in (None, [], ""):
+        if name in ("stage", "not_photographed", "blind") or value is False or value in (None, [], ""):
             continue
         values = value if isinstance(value, list | tuple) else [value]
         if name == "model":
