@@ -72,7 +72,9 @@ class Job(job.Job[DetectPlan, Scores]):
     def _windows(self, records: list[Record]) -> Windows:
         plan = self.plan
         stock = Stock(records, plan.size, plan.tiling, plan.window, self.data.enhanced, self.seed, self.failures)
-        windows = Windows(stock, self.data.classes, *plan.shape, plan.sideways, self.settings.perspective or 0)
+        windows = Windows(
+            stock, self.data.classes, *plan.shape, plan.turning, plan.sideways, self.settings.perspective or 0
+        )
         return replace(windows, mosaic=0) if self.settings.preset else windows
 
     def samples(self, first: int, count: int) -> Sequence[Tensor]:

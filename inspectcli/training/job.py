@@ -43,7 +43,7 @@ VALIDATION_SHARE = 0.04
 """Validation may take about this share of the time, once it has seen `FEWEST_VALIDATED` pictures and objects."""
 FEWEST_VALIDATED = 200
 EXIT_SECONDS = 0.8
-SLOWEST_STARTUP = 8
+SLOWEST_STARTUP = 6
 AVERAGE_EVERY = 4
 AVERAGE_SPAN = 0.03
 """The average reaches back over this share of the steps so far."""
@@ -226,14 +226,14 @@ class Job[P: Plan, S](ABC):
     def _seconds_for(self, precision: str) -> float:
         """What it takes to make and validate one precision's graph."""
         layers = max(1, sum(isinstance(module, nn.Conv2d) for module in self.net.modules()) / 30)
-        making = {"fp32": 0.5, "bf16": 0, "int8": 1}[precision] + 0.06 * self.shapes
+        making = {"fp32": 0.35, "bf16": 0, "int8": 0.8}[precision] + 0.05 * self.shapes
         return making * layers * self._gauge + self.validation_seconds * (2 if precision == "fp32" else 1)
 
     def reserve(self) -> float:
         """The seconds to keep for the last validation and the export."""
         needed = self.validation_seconds + self._seconds_for("fp32") + 2 * EXIT_SECONDS
         faster = self._seconds_for("bf16") + self._seconds_for("int8")
-        return 1.2 * (needed + faster * (faster < (self.budget.seconds or 0) / 5))
+        return 1.2 * (needed + faster * (faster < (self.budget.seconds or 0) / 10))
 
     def finish(self, path: Path, training: dict[str, Any]) -> tuple[Model, str]:
         """The model of the best weights, with the faster precisions that do no harm, and a summary of its figures."""

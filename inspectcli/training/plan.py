@@ -23,6 +23,8 @@ FILL = 0.8
 """The share of that window which an object may take before it goes to a coarser view."""
 WHOLE_SIZE = 1024
 """Above this input size, a picture is more a surface to be searched than a scene."""
+TURNING_FROM = 30
+"""Turning blurs the boxes a little, which pays only once each object comes up this many times."""
 PIXELS_PER_MINUTE = 8e8
 """About what two cores train on. A fixed figure, so that a plan does not depend on the machine's mood."""
 
@@ -31,6 +33,7 @@ class DetectPlan(Plan):
     tiling: Tiling
     shape: tuple[int, int]
     """The window's width and height: less than its side where the pictures are strips."""
+    turning: bool
     sideways: bool
 
 
@@ -105,6 +108,7 @@ def plan_for(records: Sequence[Record], settings: Settings, earlier: Manifest | 
         batch=32 if samples > 24_000 else 16 if samples > 6_000 else 8,
         tiling=Tiling(round(float(scale), 6), fixed, views, reach, overlap),
         shape=(width, height),
+        turning=samples > TURNING_FROM * len(lengths),
         sideways=width == height and not _told_by_direction(objects),
     )
 

@@ -37,6 +37,7 @@ class Windows:
     classes: Sequence[str]
     width: int
     height: int
+    turning: bool = True
     sideways: bool = False
     """Whether pictures may be turned on their side."""
     perspective: float = 0
@@ -76,7 +77,7 @@ class Windows:
             sheet = visit.anywhere[rng.integers(len(visit.anywhere))]
         down, across = sheet.pixels.shape[:2]
         matrix = warps.mirroring(rng) @ warps.zooming(rng, ZOOM, STRETCH)
-        if rng.random() < 0.5:
+        if self.turning and rng.random() < 0.5:
             matrix = warps.turning(rng.uniform(-TURN, TURN)) @ matrix
         if self.sideways and rng.random() < 0.5:
             matrix = matrix[[1, 0, 2]]
