@@ -42,6 +42,14 @@ def to_rgb8(pixels: np.ndarray, scale: Levels | None = None) -> np.ndarray:
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else np.ascontiguousarray(pixels)
 
 
+def to_grey8(pixels: np.ndarray, scale: Levels | None = None) -> np.ndarray:
+    """The (H, W) uint8 picture that blur and turns are measured on."""
+    shades = without_alpha(pixels)
+    if shades.ndim == 2 and shades.dtype == np.uint8:
+        return shades
+    return cv2.cvtColor(to_rgb8(pixels, scale), cv2.COLOR_RGB2GRAY)
+
+
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Apply an EXIF orientation from 1 to 8."""
     if orientation >= 5:

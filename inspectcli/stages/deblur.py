@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from inspectcli.core.errors import InputError, counted, some
-from inspectcli.core.pixels import Levels, to_rgb8, without_alpha
+from inspectcli.core.pixels import Levels, to_grey8
 from inspectcli.core.pool import cores
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Header, Stream
@@ -77,14 +77,6 @@ def deblur(
     return stream.then(_summed_up(each_picture(work, stream.records(), threads)), describe)
 
 
-def grey_of(pixels: np.ndarray, scale: Levels = (0, 255)) -> np.ndarray:
-    """The 8-bit grey picture that blur is measured on."""
-    shades = without_alpha(pixels)
-    if shades.ndim == 2 and shades.dtype == np.uint8:
-        return shades
-    return cv2.cvtColor(to_rgb8(pixels, scale), cv2.COLOR_RGB2GRAY)
-
-
 def _blur(extent: float, action: str, **more: Any) -> dict[str, Any]:
     return {"measure": round(extent, 1), "action": action, **more}
 
@@ -93,7 +85,7 @@ def _classic(kernel: Kernel | None) -> tuple[Method, dict[str, Any], list[Path]]
     kernel_of, settings, files = _known(kernel) if kernel is not None else (None, {}, [])
 
     def method(record: Record, pixels: np.ndarray, scale: Levels, threads: int) -> Outcome:
-        grey = grey_of(pixels, scale)
+        grey = to_grey8(pixels, scale)
         found = diagnosis.given(grey, kernels.centred(kernel_of(record))) if kernel_of else diagnosis.diagnose(grey)
         if not found.blurred:
             return None, _blur(found.extent, "sharp")
@@ -138,11 +130,11 @@ def _learnt(
     tiler, least = loaded.tiling(Tiler) or Tiler(), loaded.manifest.thresholds.get("blur", 0)
 
     def method(record: Record, pixels: np.ndarray, scale: Levels, threads: int) -> Outcome:
-        edges, suspect = diagnosis.glance(grey := grey_of(pixels, scale))
+        edges, suspect = diagnosis.glance(grey := to_grey8(pixels, scale))
         extent = edges.extent if edges else 0
         if edges and (suspect or extent >= least):
             result = restored(engine, tiler, pixels, scale, threads)
-            if cv2.norm(grey, grey_of(result, scale)) >= LEAST_CHANGE * grey.size**0.5:
+            if cv2.norm(grey, to_grey8(result, scale)) >= LEAST_CHANGE * grey.size**0.5:
                 return result, _blur(extent, "restored", kind="model")
         if edges and diagnosis.is_wide(edges, grey):
             return None, _blur(extent, "blurred", reason="the model changes nothing")

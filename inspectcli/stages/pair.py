@@ -8,12 +8,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import tee
 
-import cv2
 import numpy as np
 
 from inspectcli.core import boxes
 from inspectcli.core.errors import InputError, PictureError, counted, some
-from inspectcli.core.pixels import to_rgb8
+from inspectcli.core.pixels import to_grey8
 from inspectcli.core.pool import cores, ordered_map
 from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Header, Stream
@@ -189,7 +188,4 @@ def _verdict_of(record: Record) -> list[dict[str, object] | None]:
 
 def load_grey(record: Record, shrink: float = 1) -> np.ndarray:
     """A record's picture as (H, W) uint8, up to `shrink` times smaller."""
-    pixels, levels = load_scaled(record, max(1, shrink), grey=True)
-    if pixels.ndim == 2 and pixels.dtype == np.uint8:
-        return pixels
-    return cv2.cvtColor(to_rgb8(pixels, levels), cv2.COLOR_RGB2GRAY)
+    return np.ascontiguousarray(to_grey8(*load_scaled(record, max(1, shrink), grey=True)))

@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 
 from inspectcli.core.errors import InputError, PictureError, counted, some
+from inspectcli.core.pixels import to_grey8
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
 from inspectcli.io.loading import load_rgb
 from inspectcli.ops.blur import simulate
 from inspectcli.ops.blur.patches import best_places
-from inspectcli.stages.deblur import grey_of
 from inspectcli.stages.each import random_for
 from inspectcli.training.data import CACHE_BYTES
 
@@ -104,7 +104,7 @@ class Tiles:
                     self._failed.add(record)
                     self.failures.add(error)
             return []
-        places = best_places(grey_of(second), side, count)
+        places = best_places(to_grey8(second), side, count)
         if len(places) > 2:  # The background has to be learnt too.
             rng = random_for(record, self.seed)
             top, left = (int(rng.integers(max(1, length - side))) for length in second.shape[:2])

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from inspectcli.core.errors import InputError, counted
+from inspectcli.core.pixels import to_grey8
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
 from inspectcli.io.model_file import Manifest
@@ -23,7 +24,6 @@ from inspectcli.ops.blur.diagnosis import glance
 from inspectcli.runtime.dense import STRIDE, Tiler
 from inspectcli.runtime.engines import Engine
 from inspectcli.runtime.restorer import restored
-from inspectcli.stages.deblur import grey_of
 from inspectcli.training import job
 from inspectcli.training.blur_data import BLURRED, SHARP, Pair, Tiles, records_of
 from inspectcli.training.data import Dataset, divide
@@ -150,6 +150,6 @@ class Job(job.Job[Plan, Scores]):
 def _least_blur(scores: Scores) -> float:
     """The measure under which a picture is passed as sharp. It lets none pass where blurred pictures look sharp at
     a glance, as a moving rope before a still background does."""
-    glances = [glance(grey_of(blurred)) for (blurred, _), _ in scores]
+    glances = [glance(to_grey8(blurred)) for (blurred, _), _ in scores]
     extents = [np.inf if suspect or not edges else edges.extent for edges, suspect in glances]
     return round(min(4.0, 0.9 * float(np.quantile(extents, 0.2, method="lower"))), 2)

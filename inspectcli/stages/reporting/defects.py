@@ -11,6 +11,7 @@ from inspectcli.core.pool import ordered_map
 from inspectcli.core.records import Findings, Record, column
 from inspectcli.core.stream import Header, Stream
 from inspectcli.io.facts import encode
+from inspectcli.metrics.tasks import last_stage
 from inspectcli.ops import measure
 from inspectcli.stages.reporting.photos import whole_photos
 
@@ -30,7 +31,7 @@ UNREVIEWED = "unreviewed"
 
 def last_setting(header: Header, stage: str, name: str) -> Any:
     """What the latest stage of a kind was given for a setting, if anything."""
-    return next((each.get(name) for each in reversed(header.stages) if each.get("stage") == stage), None)
+    return last_stage(header, stage).get(name)
 
 
 @dataclass(frozen=True, slots=True)
