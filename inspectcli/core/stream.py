@@ -119,15 +119,21 @@ class Failures:
     def __init__(self) -> None:
         self.errors: list[str] = []
         self.succeeded = 0
+        self._known: dict[str, object] = {}
 
     def add(self, error: object) -> None:
+        """Note an error, unless it has been added before. Threads may call this at once."""
+        if self._known.setdefault(str(error), mine := object()) is mine:
+            self._note(error)
+
+    def _note(self, error: object) -> None:
         log.error("%s", error)
         self.errors.append(str(error))
 
     def watch(self, records: Iterable[Record]) -> Iterator[Record]:
         for record in records:
             if record.status == "failed":
-                self.add(record.error or f"{record.id}: failed in an earlier stage")
+                self._note(record.error or f"{record.id}: failed in an earlier stage")
             else:
                 self.succeeded += 1
             yield record

@@ -187,10 +187,8 @@ class Pictures:
         try:
             pixels = model_input(record, self.longest(record), self.enhanced)
         except PictureError as error:
-            with self._lock:
-                if record not in self._kept:
-                    self.failures.add(error)
-                self._kept[record] = None
+            self.failures.add(error)
+            self._kept[record] = None
             return None
         with self._lock:
             if pixels.nbytes <= self._room:  # Pictures are drawn evenly, so evicting one for another gains nothing.
