@@ -165,9 +165,10 @@ def test_the_plan_keeps_hairlines_and_shrinks_broad_regions():
     assert (broad.size, broad.tiling.cell, broad.mirror) == (256, 4, (True, False))
 
 
-@pytest.mark.parametrize("cache", [1 << 30, 1 << 19])
-def test_windows_keep_labels_on_their_pixels(cache, monkeypatch):
-    monkeypatch.setattr("inspectcli.training.mask_windows.CACHE_BYTES", cache)
+@pytest.mark.parametrize("patches", [32, 6])
+def test_windows_keep_labels_on_their_pixels(patches, monkeypatch):
+    monkeypatch.setattr("inspectcli.training.stock.OBJECT_PATCHES", patches)
+    monkeypatch.setattr("inspectcli.training.stock.BACKGROUND_PATCHES", patches)
     patch, spot, ignored = np.zeros((3, 900, 1200), np.uint8)
     patch[400:440, 500:540] = spot[410:430, 510:530] = ignored[440:470, 500:540] = 1
     picture = 255 * np.dstack([spot, patch - spot, ignored])
@@ -176,6 +177,7 @@ def test_windows_keep_labels_on_their_pixels(cache, monkeypatch):
     data = Dataset(["spot", "patch"], [record], [], False)
     plan = plan_for(data, Settings(arch="plain-segmenter", size=1200), None)
     windows = MaskWindows(data, plan, 0, None)
+    assert windows.stock.lasting == (patches == 32)
     pictures, labels = (tensor.numpy() for tensor in windows.batch(0, 64))
     assert labels.shape[1] * plan.tiling.cell == pictures.shape[1]
     colours = np.stack([cv2.resize(each, labels.shape[1:], interpolation=cv2.INTER_AREA) for each in pictures])

@@ -9,6 +9,7 @@ import inspectcli
 from inspectcli import Findings, Header, InputError, Record, Stream
 from inspectcli.core import masks, regions
 from inspectcli.core.records import column
+from inspectcli.metrics.regions import compare
 from inspectcli.ops import topology
 from inspectcli.ops.topology import Shapes
 
@@ -46,7 +47,25 @@ def test_regions_agree_with_opencv(monkeypatch):
             own = masks.decode(mask)[:, 3:] > 0
             assert mask == masks.encode(np.pad(numbers == numbers[own][0], ((0, 0), (3, 0))))
             assert (found.boxes[index] == masks.box(mask)).all() and found.areas[index] == own.sum()
-            assert found.means[index] == pytest.approx(values[own].mean())
+            assert found.sums[index] == values[own].sum()
+
+
+def test_numbered_regions_and_their_slack_agree_with_opencv():
+    rng = np.random.default_rng(2)
+    for _ in range(40):
+        maps, slack = [(blobs(rng) * (1 + blobs(rng))).astype(np.uint8) for _ in "ab"], int(rng.integers(5))
+        parts = [regions.numbered(each.T) for each in maps]
+        true, found = (
+            Findings.of(own.boxes, list(map(str, own.kinds)), masks=own.masks(range(len(own.kinds)), 40, 30))
+            for own in parts
+        )
+        np.testing.assert_array_equal(masks.index_map(true, 40, 30, "12"), maps[0])
+        tally = compare(Record("a", None, 40, 30, "checked", true), found, "12", slack).tally
+        disc = (np.hypot(*np.mgrid[-slack : slack + 1, -slack : slack + 1]) <= slack).view(np.uint8)
+        for number in (1, 2):
+            ours, theirs = ((each == number).view(np.uint8) for each in maps)
+            near = (ours & cv2.dilate(theirs, disc)).sum()
+            assert tally[number, :3].tolist() == [ours.sum(), near, cv2.connectedComponents(ours)[0] - 1]
 
 
 def test_shared_length_agrees_with_walking_the_outline():

@@ -148,20 +148,37 @@ def patch(rle: Rle) -> tuple[np.ndarray, int, int]:
     return region(rle, (left, top, right, bottom)), left, top
 
 
-def index_map(findings: Findings, width: int, height: int, classes: Sequence[str]) -> np.ndarray:
-    """An (H, W) uint8 picture of class numbers: 0 is background, `classes[k]` is k + 1, and 255 is ignored.
+def layers(findings: Findings, width: int, height: int, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """A picture of class numbers in pieces: their N + 1 edges, counted down the columns, and their N uint8 numbers.
 
+    0 is background, `classes[k]` is k + 1, and 255 is ignored. Only background goes on from one column to the next.
     A box without a mask is filled. Smaller regions lie on top, and findings of other classes are left out.
     """
     values = {BACKGROUND: 0, IGNORE_NAME: IGNORE} | {name: number for number, name in enumerate(classes, 1)}
-    numbers = np.zeros((height, width), np.uint8)
+    numbers = np.where(findings.crowd, IGNORE, np.array([values.get(label, -1) for label in findings.labels], int))
     shapes = [mask or from_box(xyxy, width, height) for mask, xyxy in zip(findings.masks, findings.boxes, strict=True)]
-    for index in sorted(range(len(findings)), key=lambda index: (not findings.crowd[index], -area(shapes[index]))):
-        value = IGNORE if findings.crowd[index] else values.get(findings.labels[index])
-        if value is not None:
-            inside, left, top = patch(shapes[index])
-            np.copyto(numbers[top : top + inside.shape[0], left : left + inside.shape[1]], value, where=inside)
-    return numbers
+    owners, columns, rows = spans(shapes)
+    areas = np.bincount(owners, rows[:, 1] - rows[:, 0], len(shapes))
+    order, shown = np.lexsort([-areas, ~findings.crowd]), numbers[owners] >= 0
+    places = (columns[:, None] * height + rows)[shown]
+    edges = distinct(places.ravel(), np.array([0, width * height]))
+    first, last = edges.searchsorted(places.T)
+    which, steps = expand(last - first)
+    top = np.full(len(edges) - 1, -1)
+    np.maximum.at(top, first[which] + steps, order.argsort()[owners[shown][which]])
+    return edges, np.append(numbers[order], 0).astype(np.uint8)[top]
+
+
+def distinct(*places: np.ndarray) -> np.ndarray:
+    """The places that occur, in order. `np.unique` would hash them, which takes ten times as long."""
+    ordered = np.sort(np.concatenate(places))
+    return ordered[np.diff(ordered, prepend=-1) != 0]
+
+
+def index_map(findings: Findings, width: int, height: int, classes: Sequence[str]) -> np.ndarray:
+    """`layers` as an (H, W) uint8 picture."""
+    edges, numbers = layers(findings, width, height, classes)
+    return cv2.transpose(numbers.repeat(np.diff(edges)).reshape(width, height))
 
 
 def outline(rle: Rle) -> np.ndarray:

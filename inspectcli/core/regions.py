@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -10,53 +11,87 @@ from inspectcli.core.records import Rle
 
 BLOCK = 1 << 19
 """The pixels that are searched for runs at a time, so that they stay in the cache."""
+COLUMN, KIND = 1 << 21, 1 << 42
+
+
+@dataclass(frozen=True, slots=True)
+class Runs:
+    """Unbroken stretches down a picture's columns, in order: (N,) columns, (N, 2) top and bottom edges, (N,) kinds."""
+
+    columns: np.ndarray
+    rows: np.ndarray
+    kinds: np.ndarray
+
+    @classmethod
+    def between(cls, edges: np.ndarray, kinds: np.ndarray, height: int) -> Self:
+        """From a picture in pieces, as `masks.layers` gives it. Kind 0 is left out, and equal neighbours are joined."""
+        new = np.flatnonzero((np.diff(kinds, prepend=0) != 0) | (edges[:-1] % height == 0))
+        kept = kinds[new] != 0
+        starts, stops = edges[new][kept], np.append(edges[new[1:]], edges[-1])[kept]
+        columns, tops = np.divmod(starts, height)
+        return cls(columns, np.column_stack([tops, tops + stops - starts]), kinds[new][kept])
+
+    def __getitem__(self, which: np.ndarray) -> Self:
+        return type(self)(self.columns[which], self.rows[which], self.kinds[which])
+
+    def places(self) -> np.ndarray:
+        """(N, 2) starts and ends on one line, on which columns lie far apart and kinds farther."""
+        return (self.kinds.astype(int) * KIND + self.columns * COLUMN)[:, None] + self.rows
 
 
 @dataclass(frozen=True, slots=True)
 class Regions:
-    """Spans as `masks.spans` gives them. Those of region k run from `starts[k]` to `starts[k + 1]`."""
+    """The runs of region k are those from `starts[k]` to `starts[k + 1]`."""
 
-    columns: np.ndarray
-    rows: np.ndarray
+    runs: Runs
     starts: np.ndarray
+    kinds: np.ndarray
     boxes: np.ndarray
     areas: np.ndarray
-    means: np.ndarray
-    """Each region's mean value."""
+    sums: np.ndarray
+    """Each region's total of what was counted on its runs."""
 
     def masks(self, which: Iterable[int], width: int, height: int) -> list[Rle]:
         """Some of the regions as masks of a `width` x `height` picture."""
-        edges, starts = self.columns[:, None] * height + self.rows, self.starts.tolist()
+        edges, starts = self.runs.columns[:, None] * height + self.runs.rows, self.starts.tolist()
         return [masks.from_edges(edges[starts[k] : starts[k + 1]].ravel(), width, height) for k in which]
 
 
-def connected(values: np.ndarray, left: int, top: int, least: int = 1) -> Regions:
-    """The regions in which bool or uint8 `values` reach `least`; pixels that meet at a corner are joined.
+def joined(runs: Runs, counted: np.ndarray) -> Regions:
+    """The regions that runs of one kind form where they meet, even at a corner. `counted` has a number for each run."""
+    roots = _roots(runs)
+    order = roots.argsort(kind="stable")
+    runs, starts = runs[order], np.flatnonzero(roots[order] == order)
+    ends, (tops, bottoms) = np.append(starts, len(order)), runs.rows.T
+    left, right = runs.columns[starts], runs.columns[ends[1:] - 1] + 1
+    boxes = np.column_stack([left, np.minimum.reduceat(tops, starts), right, np.maximum.reduceat(bottoms, starts)])
+    areas, sums = (np.add.reduceat(each, starts) for each in (bottoms - tops, counted[order]))
+    return Regions(runs, ends, runs.kinds[starts], boxes.astype(float), areas, sums)
 
-    `values` is a piece of a picture from (left, top) on, **transposed**: [x, y], the order of run lengths.
+
+def numbered(values: np.ndarray) -> Regions:
+    """The regions of each value above 0 in a **transposed** picture: [x, y], the order of run lengths."""
+    flat, height = values.ravel(), values.shape[1]
+    new = np.empty(len(flat) + 1, bool)
+    np.not_equal(flat[1:], flat[:-1], out=new[1:-1])
+    new[::height] = True
+    edges = np.flatnonzero(new)
+    runs = Runs.between(edges, flat[edges[:-1]], height)
+    return joined(runs, np.zeros(len(runs.kinds)))
+
+
+def connected(values: np.ndarray, left: int, top: int, least: int = 1) -> Regions:
+    """The regions in which bool or uint8 `values` reach `least`, with the sums of those values.
+
+    `values` is a piece of a picture from (left, top) on, **transposed**.
     """
     pitch = values.shape[1] + 2
-    edges, sums = _runs(values.view(np.uint8), least)
-    roots = _roots(edges, pitch)
-    order = roots.argsort(kind="stable")
-    edges, starts = edges[order], np.flatnonzero(roots[order] == order)
+    edges, sums = _reaching(values.view(np.uint8), least)
     columns = edges[:, 0] // pitch
-    rows = edges - (columns[:, None] * pitch - top)
-    columns += left
-    ends = np.append(starts, len(edges))
-    boxes = np.column_stack(
-        [
-            columns[starts],
-            np.minimum.reduceat(rows[:, 0], starts),
-            columns[ends[1:] - 1] + 1,
-            np.maximum.reduceat(rows[:, 1], starts),
-        ]
-    )
-    areas = np.add.reduceat(rows[:, 1] - rows[:, 0], starts)
-    return Regions(columns, rows, ends, boxes.astype(float), areas, np.add.reduceat(sums[order], starts) / areas)
+    return joined(Runs(columns + left, edges - (columns[:, None] * pitch - top), np.ones(len(sums), np.uint8)), sums)
 
 
-def _runs(values: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
+def _reaching(values: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
     """(N, 2) starts and ends, counted down columns that have two empty pixels added, and each run's sum."""
     pitch = values.shape[1] + 2
     count = max(1, min(len(values), BLOCK // pitch))
@@ -73,15 +108,18 @@ def _runs(values: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(edges).reshape(-1, 2), np.concatenate(sums)
 
 
-def _roots(edges: np.ndarray, pitch: int) -> np.ndarray:
+def _roots(runs: Runs) -> np.ndarray:
     """For each run, the first run of its region."""
-    first = edges[:, 1].searchsorted(edges[:, 0] - pitch)
-    ours, steps = masks.expand(edges[:, 0].searchsorted(edges[:, 1] - pitch, "right") - first)
-    theirs, roots = first[ours] + steps, np.arange(len(edges))
-    while len(ours):  # Hang the later root of each two touching runs under the earlier, then shorten the chains.
+    starts, stops = runs.columns * COLUMN + runs.rows.T
+    first = stops.searchsorted(starts - COLUMN)
+    ours, steps = masks.expand(starts.searchsorted(stops - COLUMN, "right") - first)
+    theirs, roots = first[ours] + steps, np.arange(len(starts))
+    apart = runs.kinds[ours] == runs.kinds[theirs]
+    while apart.any():  # Hang the later root of each two touching runs under the earlier, then shorten the chains.
+        ours, theirs = ours[apart], theirs[apart]
         np.minimum.at(roots, np.maximum(ours, theirs), np.minimum(ours, theirs))
         while ((higher := roots[roots]) != roots).any():
             roots = higher
         ours, theirs = roots[ours], roots[theirs]
-        ours, theirs = ours[ours != theirs], theirs[ours != theirs]
+        apart = ours != theirs
     return roots

@@ -1,32 +1,36 @@
-"""Figures for masks, from pictures of class numbers: 0 is background, class k is k + 1, and 255 is ignored."""
+"""Figures for masks, pixel by pixel. Pictures are kept as runs, so the cost follows the outlines."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
-import cv2
 import numpy as np
 
-from inspectcli.core.masks import BACKGROUND, IGNORE
-from inspectcli.core.masks import index_map as index_map
+from inspectcli.core.masks import BACKGROUND, IGNORE, distinct, layers
+from inspectcli.core.records import Findings
 from inspectcli.metrics.shares import mean, share
 
-EXACT = 1 << 24
-"""OpenCV's histograms are float32, which counts this far without loss."""
 
+@dataclass(frozen=True, slots=True)
+class Overlay:
+    """The true and the found class numbers of a picture on the same pieces, as `masks.layers` gives them."""
 
-def pixel_counts(truth_map: np.ndarray, found_map: np.ndarray, classes: Sequence[str]) -> np.ndarray:
-    """The (classes + 1, classes + 1) pixels of each true number (rows) that were given each number (columns).
+    edges: np.ndarray
+    true: np.ndarray
+    found: np.ndarray
+    """Both are 0 where the truth is ignored."""
+    confusion: np.ndarray
+    """The pixels of each true number (rows) that were given each number (columns). They add up over pictures."""
 
-    Pixels that the truth ignores are left out. These counts add up over pictures.
-    """
-    size = len(classes) + 1
-    truth, found = (numbers.astype(np.uint8, copy=False).reshape(1, -1) for numbers in (truth_map, found_map))
-    counts = np.zeros((size, 256), np.int64)
-    for start in range(0, truth.size, EXACT):
-        parts = [truth[:, start : start + EXACT], found[:, start : start + EXACT]]
-        counts += cv2.calcHist(parts, [0, 1], None, [size, 256], [0, size, 0, 256]).reshape(size, 256).astype(np.int64)
-    counts[:, 0] += counts[:, IGNORE]  # A prediction cannot excuse itself.
-    return counts[:, :size]
+    @classmethod
+    def of(cls, truth: Findings, findings: Findings, width: int, height: int, classes: Sequence[str]) -> Self:
+        sides, size = [layers(own, width, height, classes) for own in (truth, findings)], len(classes) + 1
+        edges = distinct(*(own for own, _ in sides))
+        true, found = (numbers.repeat(np.diff(edges.searchsorted(own))) for own, numbers in sides)
+        counted = true != IGNORE
+        true, found = true * counted, found * (counted & (found != IGNORE))  # A prediction cannot excuse itself.
+        confusion = np.bincount(true.astype(int) * size + found, np.diff(edges) * counted, size**2)
+        return cls(edges, true, found, confusion.astype(np.int64).reshape(size, size))
 
 
 def overlap_figures(confusion: np.ndarray, names: Sequence[str]) -> dict[str, Any]:

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-import cv2
 import numpy as np
 
 from inspectcli.core.errors import InputError
-from inspectcli.core.masks import BACKGROUND, IGNORE, IGNORE_NAME, index_map
-from inspectcli.core.pool import ordered_map
+from inspectcli.core.masks import BACKGROUND, IGNORE, IGNORE_NAME
 from inspectcli.core.records import Findings, Record
-from inspectcli.metrics.masks import overlap_figures, pixel_counts
+from inspectcli.core.regions import COLUMN, Runs, joined
+from inspectcli.metrics.masks import Overlay, overlap_figures
 from inspectcli.metrics.results import Result, from_tallies, mistaken
 from inspectcli.metrics.shares import mean, share
 
@@ -42,9 +41,9 @@ def score_masks(
     names = [name for name in classes if name not in (BACKGROUND, IGNORE_NAME)]
     if len(names) >= IGNORE:
         raise InputError(f"masks are scored for {IGNORE - 1} classes at most, not {len(names)}; use --task detect")
-    pairs = zip(truth, (own.reaching(thresholds) for own in found), strict=True)
     confusion, tallies, mistakes = np.zeros((len(names) + 1,) * 2, np.int64), [], []
-    for compared in ordered_map(lambda pair: compare(*pair, names, slack), pairs):
+    for record, own in zip(truth, found, strict=True):
+        compared = compare(record, own.reaching(thresholds), names, slack)
         confusion += compared.confusion
         tallies.append(compared.tally)
         mistakes.append(compared.mistakes)
@@ -86,34 +85,37 @@ def _f1(precision: float | None, recall: float | None) -> float | None:
 
 def compare(record: Record, found: Findings, names: Sequence[str], slack: int) -> Compared:
     """One picture's truth against what was found on it."""
-    true_map, found_map = (index_map(own, *_size(record, found), names) for own in (record.findings, found))
-    confusion = pixel_counts(true_map, found_map, names)
-    if confusion.sum() < true_map.size:
-        found_map[true_map == IGNORE] = 0
-    tally = np.zeros((len(confusion), len(TALLY)), np.int64)
-    tally[:, 0], tally[:, 4], tally[:, 8] = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
-    disc = (np.hypot(*np.mgrid[-slack : slack + 1, -slack : slack + 1]) <= slack).astype(np.uint8)
-    mistakes = []
-    for number in (np.flatnonzero(tally[1:, 0] + tally[1:, 4]) + 1).tolist():
-        true, own = ((numbers == number).view(np.uint8) for numbers in (true_map, found_map))
-        left, top, width, height = cv2.boundingRect(true | own)
-        true, own = (inside[top : top + height, left : left + width] for inside in (true, own))
-        sides: dict[Literal["miss", "false alarm"], Any] = {"miss": (true, own, 1), "false alarm": (own, true, 5)}
-        for kind, (inside, other, start) in sides.items():
-            xyxy, near, areas = _regions(inside, cv2.dilate(other, disc))
-            wrong = near < COVERED * areas
-            tally[number, start : start + 3] = near.sum(), len(areas), (~wrong).sum()
-            regions = Findings.of(xyxy[wrong] + (left, top, left, top), [names[number - 1]] * int(wrong.sum()))
-            reasons = [f"{int(100 * part)}% of it agrees" for part in (near / areas)[wrong]]
+    width, height = _size(record, found)
+    both = Overlay.of(record.findings, found, width, height, names)
+    true, own = (Runs.between(both.edges, numbers, height) for numbers in (both.true, both.found))
+    confusion, columns, mistakes = both.confusion, [], []
+    sides: dict[Literal["miss", "false alarm"], Any] = {"miss": (true, own, 1), "false alarm": (own, true, 0)}
+    for kind, (runs, others, axis) in sides.items():
+        parts = joined(runs, _near(runs, others, slack))
+        wrong = parts.sums < COVERED * parts.areas
+        columns += [confusion.sum(axis)]
+        columns += [np.bincount(parts.kinds, each, len(confusion)) for each in (parts.sums, None, ~wrong)]
+        if wrong.any():
+            regions = Findings.of(parts.boxes[wrong], [names[number - 1] for number in parts.kinds[wrong]])
+            reasons = [f"{int(100 * part)}% of it agrees" for part in (parts.sums / parts.areas)[wrong]]
             mistakes.append(mistaken(regions, kind, reasons))
+    tally = np.column_stack([*columns, confusion.diagonal()]).astype(np.int64)
     return Compared(confusion, tally, Findings.join(mistakes))
 
 
-def _regions(inside: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each connected region's box, its pixels within `other`, and all its pixels."""
-    count, regions, stats, _ = cv2.connectedComponentsWithStats(inside)
-    near = np.bincount(regions[(inside & other).view(bool)], minlength=count)
-    return np.hstack([stats[1:, :2], stats[1:, :2] + stats[1:, 2:4]]), near[1:], stats[1:, 4]
+def _near(runs: Runs, others: Runs, slack: int) -> np.ndarray:
+    """How many pixels of each run lie within `slack` of one of the others of its kind."""
+    if not len(others.kinds):
+        return np.zeros(len(runs.kinds))
+    across = np.arange(-slack, slack + 1)[:, None]
+    reach, (starts, stops) = np.sqrt(slack**2 - across**2).astype(int), others.places().T
+    starts, stops = np.sort(starts + across * COLUMN - reach, None), np.sort(stops + across * COLUMN + reach, None)
+    gaps = np.flatnonzero(starts[1:] > stops[:-1])
+    bounds = np.column_stack([starts[np.append(0, gaps + 1)], stops[np.append(gaps, -1)]]).ravel()
+    covered = np.diff(bounds, prepend=0)
+    covered[::2] = 0
+    before, after = np.interp(runs.places().T, bounds, covered.cumsum())
+    return after - before
 
 
 def _size(record: Record, found: Findings) -> tuple[int, int]:

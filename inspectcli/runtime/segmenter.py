@@ -98,7 +98,7 @@ class Segmenter:
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             values = cv2.warpAffine(values, matrix, size[::-1].tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
         own = regions.connected(values, start[0], start[1], EVEN)
-        scores = (1 / (1 + np.exp((EVEN - 0.5 - own.means) / LEVELS))).round(6)
+        scores = (1 / (1 + np.exp((EVEN - 0.5 - own.sums / own.areas) / LEVELS))).round(6)
         kept = np.flatnonzero((scores >= self.floors.get(name, 0)) & (own.areas >= self.min_area))
         outlines = own.masks(kept.tolist(), record.width, record.height)
         return Findings.of(own.boxes[kept], [name] * len(kept), scores[kept], masks=outlines)

@@ -11,18 +11,18 @@ from torch import Tensor
 
 from inspectcli.core import masks
 from inspectcli.core.errors import InputError, counted
-from inspectcli.core.masks import BACKGROUND, IGNORE, IGNORE_NAME, index_map
+from inspectcli.core.masks import BACKGROUND, IGNORE, IGNORE_NAME
 from inspectcli.core.pixels import fitted_size
 from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Failures, Stream
 from inspectcli.io.model_file import Manifest
-from inspectcli.metrics.masks import overlap_figures, pixel_counts
+from inspectcli.metrics.masks import Overlay, overlap_figures
 from inspectcli.metrics.regions import score_masks
 from inspectcli.nets.segmenter import mask_losses
 from inspectcli.runtime.engines import Engine
 from inspectcli.runtime.segmenter import LOWEST_SCORE, Segmenter
 from inspectcli.training import job
-from inspectcli.training.data import Dataset, prepare
+from inspectcli.training.data import CACHE_BYTES, Dataset, Pictures, prepare
 from inspectcli.training.mask_plan import MaskPlan, plan_for
 from inspectcli.training.mask_windows import MaskWindows
 from inspectcli.training.settings import Phase, Preset, Recipe, Settings
@@ -69,10 +69,14 @@ class Job(job.Job[MaskPlan, Outcomes]):
     def __init__(self, run: job.Run) -> None:
         super().__init__(run)
         self.windows = MaskWindows(self.data, self.plan, self.seed, self.failures)
+        self.pictures = Pictures(self._longest, self.failures, enhanced=self.data.enhanced, room=CACHE_BYTES // 4)
         self.shapes = len({self._shape(record) for record in self.val})
 
+    def _longest(self, record: Record) -> int:
+        return self.plan.tiling.longest(record, self.plan.size)
+
     def _shape(self, record: Record) -> tuple[int, ...]:
-        sides = fitted_size(record.width, record.height, self.plan.tiling.longest(record, self.plan.size))
+        sides = fitted_size(record.width, record.height, self._longest(record))
         return tuple(self.plan.tiling.tiler.spans(side)[0] for side in sides)
 
     def samples(self, first: int, count: int) -> Sequence[Tensor]:
@@ -88,11 +92,10 @@ class Job(job.Job[MaskPlan, Outcomes]):
         segmenter = Segmenter(engine, classes, self.plan.tiling, {})
 
         def find(record: Record) -> Outcome | None:
-            if (pixels := self.windows.picture(record)) is None:
+            if (pixels := self.pictures[record]) is None:
                 return None
             found = segmenter(record, pixels)
-            truth, ours = (index_map(own, record.width, record.height, classes) for own in (record.findings, found))
-            return found, pixel_counts(truth, ours, classes)
+            return found, Overlay.of(record.findings, found, record.width, record.height, classes).confusion
 
         outcomes = self.validated(find, lambda record: int((~record.findings.crowd).sum()))
         if not any(confusion[1:].any() for _, (_, confusion) in outcomes):

@@ -1,4 +1,4 @@
-"""The decoded pixels that a detector's windows are cut from, in bounded memory however large the set is.
+"""The decoded pixels that training windows are cut from, in bounded memory however large the set is.
 
 Decoding a large photo costs as much as learning from dozens of windows. So photos come into stock one by one, at a
 rate that leaves most of the time for learning, and of a close view only the parts round objects and some background
@@ -6,6 +6,7 @@ are kept. Which photos are in stock depends on the sample's number alone, so a t
 """
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ import cv2
 import numpy as np
 
 from inspectcli.core import boxes
-from inspectcli.core.errors import PictureError
+from inspectcli.core.errors import InputError, PictureError
 from inspectcli.core.pixels import fitted_size, resize
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures
@@ -42,41 +43,61 @@ class Sheet:
     pixels: np.ndarray
     from_photo: np.ndarray
     """The 3 x 3 map from the photo's pixels."""
-    view: int
-    whole: bool
+    view: int = 0
+    labels: np.ndarray | None = None
+    """A segmenter's class number for each pixel."""
+
+    def around(self, box: np.ndarray, side: int) -> Sheet:
+        """A copy of the part round a box of this sheet, of at least `side` each way."""
+        height, width = self.pixels.shape[:2]
+        left, top, right, bottom = cuts.around(box.clip(0, (width, height) * 2), width, height, 0, (side, side))
+        part, moved = np.s_[top:bottom, left:right], warps.shifting(-left, -top) @ self.from_photo
+        labels = None if self.labels is None else self.labels[part].copy()
+        return Sheet(self.pixels[part].copy(), moved, self.view, labels)
 
 
 @dataclass(frozen=True, slots=True)
-class Visit:
+class Visit[T = int]:
     """What is kept of one decoding of a photo."""
 
     record: Record
-    around: list[tuple[int, Sheet]]
+    around: list[tuple[T, Sheet]]
     """Objects, each with the sheet that shows it at its own scale."""
     anywhere: list[Sheet]
 
 
-class Stock:
-    def __init__(
-        self, records: Sequence[Record], size: int, tiling: Tiling, window: int, enhanced: bool, seed: int,
-        failures: Failures,
-    ) -> None:  # fmt: skip
-        self.records, self.size, self.tiling, self.side = records, size, tiling, PATCH * window
+class Supply[T](ABC):
+    """Decides when photos are decoded and which parts are kept. A task says what its objects `T` are."""
+
+    PIXEL_BYTES = 3
+
+    def __init__(self, records: Sequence[Record], window: int, enhanced: bool, seed: int, failures: Failures) -> None:
+        self.records, self.side = records, PATCH * window
         self.enhanced, self.seed, self.failures = enhanced, seed, failures
         self._order = lru_cache(4)(lambda epoch: np.random.default_rng([seed, 0, epoch]).permutation(len(records)))
-        self._visits: dict[int, Future[Visit | None]] = {}
+        self._visits: dict[int, Future[Visit[T] | None]] = {}
         self._failed: set[Record] = set()
         self._lock, self._decoder = threading.Lock(), ThreadPoolExecutor(1)
         photos = np.array([record.width * record.height for record in records])
-        views = np.array([np.prod(self._sizes(record)[0]) for record in records])
+        areas = np.array([self._sizes(record) for record in records]).prod(axis=2)
+        views = areas[:, 0]
         kept = np.minimum(views, [self._patch_pixels(record) for record in records])
-        self.room = int(np.clip(STOCK_BYTES / (3 * kept.mean() * sum(np.square(tiling.views))), 2, len(records)))
+        usual_bytes = self.PIXEL_BYTES * (kept * areas.sum(axis=1) / views).mean()
+        self.room = int(np.clip(STOCK_BYTES / usual_bytes, 2, len(records)))
         self.lasting = self.room == len(records) and bool((kept == views).all())
         """Whether a photo's first visit keeps all of it, for good."""
         self.at_once = self.lasting and photos.sum() <= FEW_PIXELS
         self.samples_a_visit = np.where(views * 4 > photos, photos, photos / 3).mean() / PIXELS_PER_PIXEL / window**2
 
-    def draw(self, number: int, rng: np.random.Generator, *, in_turn: bool) -> Visit | None:
+    @abstractmethod
+    def _sizes(self, record: Record) -> list[tuple[int, int]]:
+        """The width and height of each view of a photo, the closest first."""
+
+    @abstractmethod
+    def _keep(self, record: Record, pixels: np.ndarray, rng: np.random.Generator) -> Visit[T]:
+        """What is kept of a photo, given its closest view. It goes through `_cut`."""
+
+    def draw(self, number: int, rng: np.random.Generator, *, in_turn: bool) -> Visit[T] | None:
         """A photo for the sample `number`, or None if it cannot be read. Those drawn `in_turn` come round evenly."""
         count = len(self.records)
         arrived = count if self.at_once else FIRST_VISITS + int(number / max(1, self.samples_a_visit))
@@ -91,7 +112,7 @@ class Stock:
                     del self._visits[old]
         return visit.result()
 
-    def _visit(self, number: int) -> Future[Visit | None]:
+    def _visit(self, number: int) -> Future[Visit[T] | None]:
         with self._lock:
             if number in self._visits:
                 return self._visits[number]
@@ -102,47 +123,65 @@ class Stock:
             future.set_exception(error)
         return future
 
+    def _decode(self, number: int) -> Visit[T] | None:
+        epoch, place = divmod(number, len(self.records))
+        record = self.records[self._order(epoch)[place]]
+        try:
+            pixels = model_input(record, max(self._sizes(record)[0]), self.enhanced)
+        except PictureError as error:
+            self.failures.add(error)
+            self._failed.add(record)
+            if self._failed.issuperset(self.records):
+                raise InputError("no training picture can be read; restore the pictures named above") from error
+            return None
+        return self._keep(record, pixels, np.random.default_rng([self.seed, 2, number]))
+
+    def _objects(self, record: Record) -> int:
+        return len(record.findings)
+
+    def _patch_pixels(self, record: Record) -> int:
+        return (min(self._objects(record), OBJECT_PATCHES) + BACKGROUND_PATCHES) * self.side**2
+
+    def _cut(
+        self, record: Record, whole: Sheet, objects: list[T], places: np.ndarray, rng: np.random.Generator, times: int
+    ) -> Visit[T]:
+        """A small view whole, as that many `times` a background. Of a large one, the parts round some of the objects,
+        whose `places` are boxes on the photo, and some others."""
+        if whole.pixels[..., 0].size <= self._patch_pixels(record):
+            return Visit(record, [(each, whole) for each in objects], [whole] * times)
+        places, chosen = boxes.transform(places, whole.from_photo), rng.permutation(len(objects)).tolist()
+        around = [(objects[index], whole.around(places[index], self.side)) for index in chosen[:OBJECT_PATCHES]]
+        return Visit(record, around, [whole.around(np.tile(spot, 2), self.side) for spot in _spots(whole.pixels, rng)])
+
+
+class Stock(Supply[int]):
+    """A detector's supply. An object is an index into the findings, and is kept in the view that learns it."""
+
+    def __init__(
+        self, records: Sequence[Record], size: int, tiling: Tiling, window: int, enhanced: bool, seed: int,
+        failures: Failures,
+    ) -> None:  # fmt: skip
+        self.size, self.tiling = size, tiling
+        super().__init__(records, window, enhanced, seed, failures)
+
     def _sizes(self, record: Record) -> list[tuple[int, int]]:
         first = self.tiling.sides(record.width, record.height, self.size)[0]
         return [fitted_size(record.width, record.height, max(1, round(first * view))) for view in self.tiling.views]
 
-    def _patch_pixels(self, record: Record) -> int:
-        return (min(len(record.findings), OBJECT_PATCHES) + BACKGROUND_PATCHES) * self.side**2
-
-    def _decode(self, number: int) -> Visit | None:
-        epoch, place = divmod(number, len(self.records))
-        record, rng = self.records[self._order(epoch)[place]], np.random.default_rng([self.seed, 2, number])
-        sizes, found = self._sizes(record), record.findings
-        try:
-            pixels = model_input(record, max(sizes[0]), self.enhanced)
-        except PictureError as error:
-            if record not in self._failed:
-                self._failed.add(record)
-                self.failures.add(error)
-            return None
+    def _keep(self, record: Record, pixels: np.ndarray, rng: np.random.Generator) -> Visit:
+        sizes, found, visit = self._sizes(record), record.findings, Visit(record, [], [])
         homes = self.tiling.home(
             boxes.sizes(found.boxes).max(axis=1) * max(sizes[0]) / max(record.width, record.height)
         )
-        around: list[tuple[int, Sheet]] = []
-        anywhere: list[Sheet] = []
         for view, (width, height) in enumerate(sizes):
             pixels = resize(pixels, width, height)
-            whole = Sheet(pixels, warps.scaling(width / record.width, height / record.height), view, True)
+            whole = Sheet(pixels, warps.scaling(width / record.width, height / record.height), view)
             objects = np.flatnonzero((homes == view) & ~found.crowd)
-            if width * height <= self._patch_pixels(record):
-                around += [(index, whole) for index in objects.tolist()]
-                anywhere += [whole] * (1 if view else min(BACKGROUND_PATCHES, round(1 / self.tiling.views[-1])))
-                continue
-            for index in rng.permutation(objects)[:OBJECT_PATCHES].tolist():
-                around.append((index, self._patch(whole, boxes.transform(found.boxes[[index]], whole.from_photo)[0])))
-            anywhere += [self._patch(whole, np.tile(spot, 2)) for spot in _spots(pixels, rng)]
-        return Visit(record, around, anywhere)
-
-    def _patch(self, whole: Sheet, box: np.ndarray) -> Sheet:
-        height, width = whole.pixels.shape[:2]
-        left, top, right, bottom = cuts.around(box.clip(0, (width, height) * 2), width, height, 0, (self.side,) * 2)
-        pixels = whole.pixels[top:bottom, left:right].copy()
-        return Sheet(pixels, warps.shifting(-left, -top) @ whole.from_photo, whole.view, False)
+            times = 1 if view else min(BACKGROUND_PATCHES, round(1 / self.tiling.views[-1]))
+            own = self._cut(record, whole, objects.tolist(), found.boxes[objects], rng, times)
+            visit.around.extend(own.around)
+            visit.anywhere.extend(own.anywhere)
+        return visit
 
 
 def _spots(pixels: np.ndarray, rng: np.random.Generator, step: int = 8) -> np.ndarray:
