@@ -17,6 +17,7 @@ from helpers import ROOT, card, lines, load, run, run_example, save
 import inspectcli
 from inspectcli import InputError, PicturesFailed
 from inspectcli.core import boxes
+from inspectcli.nets.shallow import ShallowCnn
 from inspectcli.runtime.classifier import Blocks
 
 STORED = ROOT / "tests/stored/v1"
@@ -176,6 +177,15 @@ def test_the_student_learns_its_teachers_features_and_resumes_without_it(plates,
         train(plates / "train", val=plates / "val", on_progress=stop, **settings)
     resumed = train(plates / "train", val=plates / "val", resume=True, **settings)
     assert resumed.parts["weights.safetensors"] == whole.parts["weights.safetensors"]
+
+
+def test_the_students_quicker_first_layer_computes_the_same():
+    torch.manual_seed(0)
+    net, pictures = ShallowCnn(3, (60, 52), (8, 8, 8, 8)), torch.randint(256, (2, 52, 60, 3), dtype=torch.uint8)
+    torch.nn.init.normal_(net.body[1].weight)
+    net.features(pictures)  # Moves the statistics of batch norm.
+    net.body.eval()
+    torch.testing.assert_close(net.features(pictures), net.eval().features(pictures))
 
 
 @pytest.mark.parametrize("file", ["alexnet-owt.pth", "test_resnet.safetensors"])

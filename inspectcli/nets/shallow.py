@@ -1,11 +1,17 @@
 """The student of Zheng and Song's crane steel paper. Its layers' widths and kernels are not given, so they are ours."""
 
 from collections.abc import Sequence
+from functools import reduce
+from typing import Any, cast
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_weights
 
 KERNELS = (5, 3, 4, 4)
 """They leave 7 x 7 cells of a 100 x 100 block, which the paper's 7 x 7 branch reads whole."""
+GREY = 0.299, 0.587, 0.114
 SMALLEST = 52
 """The side that leaves one cell."""
 
@@ -29,9 +35,29 @@ class ShallowCnn(nn.Module):
 
     def features(self, pictures: Tensor) -> Tensor:
         """(B, length) from (B, H, W, 3) uint8 RGB blocks."""
-        red, green, blue = pictures.float().unbind(-1)
-        grey = (0.299 * red + 0.587 * green + 0.114 * blue)[:, None] / 64
-        return self.body(grey - grey.mean(dim=(2, 3), keepdim=True)).flatten(1) - 0.5
+        side = 1 if self.training else 2
+        shades = torch.eye(side**2).view(-1, 1, side, side) * torch.tensor(GREY).view(1, 3, 1, 1) / 64
+        with torch.autocast(pictures.device.type, enabled=False):  # 16 bits would round faint marks away.
+            grey = functional.conv2d(pictures.permute(0, 3, 1, 2).float(), shades.to(pictures.device), stride=side)
+        grey = grey - grey.mean(dim=(1, 2, 3), keepdim=True)
+        return (self.body(grey) if self.training else self.body[3:](self._pooled(grey))).flatten(1) - 0.5
+
+    def _pooled(self, squares: Tensor) -> Tensor:
+        """What the first three layers give, from a picture whose 2 x 2 squares are four channels.
+
+        A convolution of one channel leaves most of a CPU's vector idle. This one for each place in a pool does not.
+        """
+        conv, norm = cast("Any", self.body[:2])
+        weight, bias = fuse_conv_bn_weights(
+            conv.weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+        )
+        shifted = (functional.pad(weight, (x, 1 - x, y, 1 - y)) for y in (0, 1) for x in (0, 1))
+        # Going through lists makes them constants of the exported graph, as 8-bit weights must be.
+        *kernels, offsets = (
+            squares.new_tensor(each.tolist())
+            for each in (*(functional.pixel_unshuffle(own, 2) for own in shifted), bias)
+        )
+        return reduce(torch.maximum, (functional.conv2d(squares, kernel, offsets) for kernel in kernels))
 
     def forward(self, pictures: Tensor) -> tuple[Tensor]:
         """(B, 1, classes) scores."""
