@@ -2,15 +2,18 @@
 
 import argparse
 import json
+import re
 
 from common import DATA, INSPECT, WORK, Run, peer, timed
+
+from inspectcli import load_model
 
 PEER_SCALES = {"crackforest": 1, "corrosion-masks": 0.4, "car-parts": 0.625}
 """The peer is given pictures about as large as inspect chooses for itself."""
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sets", nargs="*", default=list(PEER_SCALES))
-parser.add_argument("--minutes", type=float, nargs="*", default=[5, 2.5], help="inspect's trainings")
+parser.add_argument("--minutes", type=float, nargs="*", default=[5], help="inspect's trainings")
 parser.add_argument("--peer-minutes", type=float, default=5, help="0 leaves the peer out")
 parser.add_argument("--backbone", help="train inspect on this pretrained timm model instead")
 parser.add_argument("--seed", type=int, default=0)
@@ -32,6 +35,12 @@ for name in options.sets:
         run = timed([INSPECT, "train", "segment", train, model, "--val", val, "--minutes", minutes, *extra])
         timed([INSPECT, "segment", val, "found.json", "--model", model])
         report(name, f"inspect {options.backbone or ''}", run, "found.json")
+        along = re.findall(r"% +(\d+:\d\d) .* miou ([\d.]+)", run.messages)
+        print("  on the way:", ", ".join(f"{miou} at {time}" for time, miou in along), flush=True)
+        print(
+            "  "
+            + "; ".join(f"{key} {load_model(model).manifest.training[key]}" for key in ("steps", "batch", "window"))
+        )
     if options.peer_minutes:
         out = f"deeplab-{name}"
         run = timed(peer("deeplab.py", "train", DATA / name, options.peer_minutes, PEER_SCALES.get(name, 1), out))

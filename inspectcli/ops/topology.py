@@ -84,25 +84,26 @@ def shared(shapes: Shapes, targets: int, gap: int) -> list[tuple[int, int, float
     The share is that of the target's outline which lies inside the context, or faces it across at most `gap` pixels.
     Shapes that come that near in another way, corner to corner or with the context inside the target, share one edge.
     """
-    ours, theirs = shapes.boxes[:targets, None], shapes.boxes[targets:]
-    near = ((ours[..., :2] <= theirs[:, 2:] + gap) & (theirs[:, :2] <= ours[..., 2:] + gap)).all(axis=2)
+    left, top, right, bottom = shapes.boxes[:targets].T[..., None]
+    reach = shapes.boxes[targets:].T + np.array([-gap, -gap, gap, gap])[:, None]
+    near = (left <= reach[2]) & (top <= reach[3]) & (reach[0] <= right) & (reach[1] <= bottom)
     first, second = np.nonzero(near)
     if not len(first):
         return []
     second += targets
     edges = shapes.edges(np.flatnonzero(np.concatenate([near.any(axis=1), near.any(axis=0)])))
     own, others = np.split(edges, [edges.searchsorted(targets * SHAPE)])
+    moves = (second - first) * SHAPE
     inside, outward = outline(own)
-    order = (inside // SHAPE).argsort(kind="stable")
-    pairs, chosen = _of_each(inside[order], first)
-    moves, chosen = (second - first) * SHAPE, order[chosen]
-    places, steps, met = inside[chosen] + moves[pairs], outward[chosen], np.zeros(len(pairs), int)
-    for _ in range(gap + 2):
-        met |= _holds(others, places)
-        places += steps
-    counts, lengths = np.bincount(pairs, met), np.bincount(pairs)
+    order = inside.argsort(kind="stable")
+    inside, outward = inside[order], outward[order]
+    lengths = inside.searchsorted((first + 1) * SHAPE) - inside.searchsorted(first * SHAPE)
+    # Only the edges in the columns of the context's box, or within its reach, can meet it.
+    columns = reach[::2, second - targets] * COLUMN + np.array([[-3], [1]]) * (COLUMN // 2)
+    pairs, chosen = _between(inside, *(first * SHAPE + ORIGIN + columns))
+    counts = np.bincount(pairs, _meets(others, inside[chosen] + moves[pairs], outward[chosen], gap), len(first))
     if len(apart := np.flatnonzero(counts == 0)):
-        pairs, chosen = _of_each(own[::2], first[apart])
+        pairs, chosen = _between(own[::2], first[apart] * SHAPE, (first[apart] + 1) * SHAPE)
         moved = moves[apart][pairs] + np.arange(-gap - 1, gap + 2)[:, None] * COLUMN
         before = others[1::2].searchsorted(own[::2][chosen] - gap + moved)
         reached = others[::2].searchsorted(own[1::2][chosen] + gap + moved, "right") > before
@@ -115,8 +116,19 @@ def _holds(edges: np.ndarray, places: np.ndarray) -> np.ndarray:
     return edges.searchsorted(places, "right") & 1
 
 
-def _of_each(places: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each of `shapes` in turn, its position in that list and the indices of its places, which lie together."""
-    starts = places.searchsorted(shapes * SHAPE)
-    owners, steps = masks.expand(places.searchsorted((shapes + 1) * SHAPE) - starts)
+def _meets(edges: np.ndarray, places: np.ndarray, steps: np.ndarray, gap: int) -> np.ndarray:
+    """Whether a shape holds each place, or one of the `gap` + 1 that follow it at its step."""
+    upright = np.abs(steps) == 1
+    ends = places + upright * steps * (gap + 1)
+    after = edges.searchsorted(np.minimum(places, ends), "right")
+    met = (after & 1).astype(bool) | (np.append(edges, 1 << 62)[after] <= np.maximum(places, ends))
+    left = np.flatnonzero(~(met | upright))
+    met[left] = _holds(edges, places[left] + steps[left] * np.arange(1, gap + 2)[:, None]).any(axis=0)
+    return met
+
+
+def _between(places: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each range in turn, its number and the indices of the sorted places that lie in it."""
+    starts = places.searchsorted(lows)
+    owners, steps = masks.expand(places.searchsorted(highs) - starts)
     return owners, starts[owners] + steps

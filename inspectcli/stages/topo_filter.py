@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from inspectcli.core.errors import InputError, counted, some
+from inspectcli.core.pool import ordered_map
 from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Header, Stream
 from inspectcli.io.dests import FILE_FORMATS, write
@@ -20,6 +21,8 @@ from inspectcli.ops.topology import RELATIONS, Shapes
 log = logging.getLogger(__name__)
 
 GAP, WIDEST_GAP = 3, 100
+CROWDED = 200
+"""With fewer findings than this the work is mostly Python, which threads only slow down."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +78,7 @@ def topo_filter(
     gap: int = GAP,
     strict: bool = False,
     rejected: str | os.PathLike[str] | None = None,
+    threads: int | None = None,
 ) -> Stream:
     """Drop each finding of a `target` class that has none of the `relations` to a region of a `context` class.
 
@@ -100,14 +104,17 @@ def topo_filter(
             "topo-filter", target=rule.target, context=rule.context, relations=rule.relations, gap=gap, strict=strict
         )
 
+    def judge(record: Record) -> tuple[Record, Findings, np.ndarray, int]:
+        try:
+            return record, *rule.apply(record.findings, stream.header.thresholds)
+        except ValueError as error:
+            failed = record.failed(f"{record.id}: has a damaged mask ({error}); make the stream again")
+            return failed, failed.findings, np.ones(len(failed.findings), bool), 0
+
     def records() -> Iterator[Record]:
         dropped, counts = [], Counter[str]()
-        for record in stream.records():
-            try:
-                found, stands, unsure = rule.apply(record.findings, stream.header.thresholds)
-            except ValueError as error:
-                yield record.failed(f"{record.id}: has a damaged mask ({error}); make the stream again")
-                continue
+        judged = ordered_map(judge, stream.records(), threads, heavy=lambda record: len(record.findings) > CROWDED)
+        for record, found, stands, unsure in judged:
             if found is not record.findings:
                 record = replace(record, findings=found if stands.all() else found[stands])
                 counts.update(targets=sum(label in rule.target for label in found.labels[~found.crowd]), unsure=unsure)
