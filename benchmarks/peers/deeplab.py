@@ -15,6 +15,7 @@ import segmentation_models_pytorch as smp
 import timm
 import torch
 from PIL import Image
+from precision import NATIVE_BF16
 from torch.nn import functional
 
 START = time.monotonic()  # The imports are not counted against it.
@@ -26,7 +27,7 @@ def network(classes: int) -> torch.nn.Module:
     return smp.DeepLabV3Plus("resnet18", encoder_weights=None, classes=classes).to(memory_format=torch.channels_last)
 
 
-def logits(net: torch.nn.Module, pictures: np.ndarray, bf16: bool = True) -> torch.Tensor:
+def logits(net: torch.nn.Module, pictures: np.ndarray, bf16: bool = NATIVE_BF16) -> torch.Tensor:
     batch = (torch.from_numpy(pictures).permute(0, 3, 1, 2) - MEAN) / DEVIATION
     padded = functional.pad(batch, (0, -batch.shape[3] % 16, 0, -batch.shape[2] % 16))
     with torch.autocast("cpu", torch.bfloat16, enabled=bf16):

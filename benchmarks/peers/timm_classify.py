@@ -7,6 +7,7 @@ from pathlib import Path
 import timm
 import torch
 from PIL import Image
+from precision import NATIVE_BF16
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 SIDE = 96
@@ -21,7 +22,7 @@ def blocks(path: Path) -> torch.Tensor:
     return pixels.view(3, rows, SIDE, columns, SIDE).permute(1, 3, 0, 2, 4).flatten(0, 1)
 
 
-with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
+with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=NATIVE_BF16):
     for paths in batched(sorted(Path(sys.argv[1]).iterdir()), max(1, 64 // (rows * columns)), strict=False):
         pictures = torch.cat([blocks(path) for path in paths]) / 255
         print(net(pictures.contiguous(memory_format=torch.channels_last)).argmax(1).tolist())

@@ -1,6 +1,6 @@
 """Fine-tune timm's pretrained ResNet-18 on class folders: TRAIN VAL MINUTES SIZE SEED. Prints its figures as JSON.
 
-It gets what speeds ours up (decoded pictures, channels-last, bf16), and is scored on the best of five validations.
+It gets what speeds ours up (decoded pictures, channels-last, bf16 where it is native), and is scored on the best of five validations.
 Its minutes count from after the imports and the decoding.
 """
 
@@ -11,6 +11,7 @@ import time
 
 import timm
 import torch
+from precision import NATIVE_BF16
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
@@ -26,7 +27,7 @@ optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.05, fused=True)
 
 
 def logits(pictures: torch.Tensor) -> torch.Tensor:
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16, enabled=NATIVE_BF16):
         return net(normalise(pictures / 255).contiguous(memory_format=torch.channels_last)).float()
 
 
