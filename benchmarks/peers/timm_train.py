@@ -1,7 +1,7 @@
 """Fine-tune timm's pretrained ResNet-18 on class folders: TRAIN VAL MINUTES SIZE SEED. Prints its figures as JSON.
 
-It gets what speeds ours up (decoded pictures, channels-last, bf16 where it is native), and is scored on the best of five validations.
-Its minutes count from after the imports and the decoding.
+It gets what speeds ours up (decoded pictures, channels-last, native bf16), and is scored on the best of five
+validations. Its minutes count from after the imports and the decoding.
 """
 
 import json
