@@ -18,7 +18,6 @@ from PIL import Image
 from precision import NATIVE_BF16
 from torch.nn import functional
 
-START = time.monotonic()  # The imports are not counted against it.
 WINDOW, BATCH, TILE = 256, 8, 1024
 MEAN, DEVIATION = (255 * torch.tensor(each).view(3, 1, 1) for each in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
 
@@ -72,18 +71,20 @@ def validate(net: torch.nn.Module, pictures: list, classes: int) -> tuple[float,
 
 
 def train(folder: Path, minutes: float, scale: float, out: Path) -> None:
+    pretrained = timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict()
+    start = time.monotonic()  # The imports and the download are not counted against it.
     classes, rng = len((folder / "classes.txt").read_text().split()), np.random.default_rng(0)
     known = [
         (picture, cv2.resize(mask, picture.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT))
         for _, picture, mask in part(folder / "train", scale)
     ]
     val, net = part(folder / "val", scale), network(classes)
-    net.encoder.load_state_dict(timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict())
+    net.encoder.load_state_dict(pretrained)
     optimiser = torch.optim.AdamW(net.parameters(), 1e-3, fused=True)
     dice = smp.losses.DiceLoss("multiclass", ignore_index=255)
     best, steps = (-1.0, {}), 0
     for until in (0.7, 0.97):
-        while (progress := (time.monotonic() - START) / (60 * minutes)) < until:
+        while (progress := (time.monotonic() - start) / (60 * minutes)) < until:
             steps += 1
             optimiser.param_groups[0]["lr"] = 1e-3 * min(1, steps / 20) * (1 - progress) ** 0.9
             pictures, masks = zip(*(sample(rng, *known[n]) for n in rng.integers(len(known), size=BATCH)), strict=True)
