@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from helpers import noise
 
-from inspectcli.runtime.dense import STRIDE, Tiler
+from inspectcli.ops.tiling import STRIDE
+from inspectcli.runtime.dense import Tiler
 
 
 def test_tiles_cover_every_length_once_and_keep_their_margins():

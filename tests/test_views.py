@@ -11,7 +11,8 @@ import inspectcli
 from inspectcli import Findings, Record
 from inspectcli.core import boxes
 from inspectcli.core.stream import Failures
-from inspectcli.ops.views import STRIDE, TILE, Tiling, tiles
+from inspectcli.ops.tiling import STRIDE
+from inspectcli.ops.views import TILE, Tiling, tiles
 from inspectcli.runtime.detector import Detector
 from inspectcli.training import stock
 from inspectcli.training.windows import Windows

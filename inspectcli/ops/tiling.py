@@ -9,7 +9,24 @@ from inspectcli.core import boxes, masks
 from inspectcli.core.records import PIECE, Findings, Window, column
 from inspectcli.ops.warps import place_window
 
+STRIDE = 32
+"""The coarsest grid of any network. The sides of their inputs are multiples of it."""
 PLACEMENTS = 12
+
+
+def round_up(number: int, step: int = STRIDE) -> int:
+    return -(-number // step) * step
+
+
+def spread(length: int, most: int, overlap: int, step: int = STRIDE) -> tuple[int, list[int]]:
+    """The side and the starts of the fewest equal tiles that cover a length, for a network.
+
+    They start on its grid, so neighbours see a pixel alike. Their side is `most` or a smaller multiple of `step`.
+    """
+    padded, most, overlap = round_up(length), most // STRIDE * STRIDE, round_up(overlap)
+    count = max(1, -(-(padded - overlap) // (most - overlap)))
+    side = min(most, round_up(-(-(padded + (count - 1) * overlap) // count), step))
+    return side, [(padded - side) // STRIDE * number // max(1, count - 1) * STRIDE for number in range(count)]
 
 
 def grid(width: int, height: int, tile: tuple[int, int], overlap: int) -> list[Window]:

@@ -14,8 +14,8 @@ import numpy as np
 from inspectcli.core import boxes
 from inspectcli.core.records import Findings, Window
 from inspectcli.ops.suppress import OVERLAP
+from inspectcli.ops.tiling import spread
 
-STRIDE = 32
 TILE = 1280
 """A tile has at most the area of a square this wide."""
 LONGEST_TILE = 4096
@@ -62,14 +62,11 @@ class Tiling(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def tiles(width: int, height: int, overlap: int) -> list[Window]:
-    """The fewest equal tiles that cover a view. They start on the network's grid, so neighbours see an object alike."""
+    """The fewest equal tiles that cover a view."""
 
     def spans(length: int, most: int) -> list[tuple[int, int]]:
-        if length <= most:
-            return [(0, length)]
-        count = math.ceil((length - overlap) / (most - overlap))
-        step = STRIDE * math.ceil((length - overlap) / count / STRIDE)
-        return [(start, min(length, start + step + overlap)) for start in range(0, length - overlap, step)]
+        side, starts = spread(length, most, overlap)
+        return [(start, min(length, start + side)) for start in starts]
 
     def most(other: int) -> int:
         return min(LONGEST_TILE, TILE**2 // min(TILE, other))

@@ -13,8 +13,7 @@ import numpy as np
 
 from inspectcli.core.pool import ordered_map
 from inspectcli.core.records import Window
-
-STRIDE = 32
+from inspectcli.ops.tiling import STRIDE, spread
 
 type Network = Callable[[np.ndarray], np.ndarray]
 """From a (1, H, W, ...) batch to a (1, H / cell, W / cell, ...) one, where H and W are multiples of `STRIDE`."""
@@ -35,12 +34,8 @@ class Tiler:
 
     def spans(self, length: int) -> tuple[int, list[Span]]:
         """The one length that all tiles along an axis have, and their places."""
-        overlap, padded = 2 * self.margin, _round_up(length, STRIDE)
-        count = max(1, -(-(padded - overlap) // (self.side - overlap)))
-        side = _round_up(-(-(padded + (count - 1) * overlap) // count), STRIDE)
-        # Each shape is compiled, so larger ones are rounded more coarsely.
-        side = min(self.side, _round_up(side, STRIDE if side <= 512 else 2 * STRIDE))
-        starts = [(padded - side) // STRIDE * number // max(1, count - 1) * STRIDE for number in range(count)]
+        step = STRIDE if length <= 512 else 2 * STRIDE  # Each shape is compiled, so larger ones are rounded coarsely.
+        side, starts = spread(length, self.side, 2 * self.margin, step)
         cuts = [0, *((first + side + second) // 2 for first, second in pairwise(starts)), length]
         return side, [(start, *kept) for start, kept in zip(starts, pairwise(cuts), strict=True)]
 
@@ -81,7 +76,3 @@ class Tiler:
                 result = np.empty(shape + piece.shape[2:], piece.dtype)
             result[top:bottom, left:right] = piece
         return result
-
-
-def _round_up(number: int, step: int) -> int:
-    return -(-number // step) * step

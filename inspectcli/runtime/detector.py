@@ -12,7 +12,8 @@ from inspectcli.core.pixels import PADDING, fitted_size, resize
 from inspectcli.core.records import Findings, Record
 from inspectcli.ops import seams, views
 from inspectcli.ops.suppress import VOTER_SCORE, suppress
-from inspectcli.ops.views import STRIDE, Tiling
+from inspectcli.ops.tiling import STRIDE
+from inspectcli.ops.views import Tiling
 from inspectcli.runtime.engines import Engine
 
 UNTILED = Tiling(scale=1e-9, fixed=False, views=(1,), reach=256, overlap=256)

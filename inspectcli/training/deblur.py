@@ -21,7 +21,8 @@ from inspectcli.io.model_file import Manifest
 from inspectcli.metrics.pictures import psnr, ssim
 from inspectcli.nets.gan import Discriminator
 from inspectcli.ops.blur.diagnosis import glance
-from inspectcli.runtime.dense import STRIDE, Tiler
+from inspectcli.ops.tiling import STRIDE
+from inspectcli.runtime.dense import Tiler
 from inspectcli.runtime.engines import Engine
 from inspectcli.runtime.restorer import restored
 from inspectcli.training import job

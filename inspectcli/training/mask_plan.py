@@ -9,8 +9,8 @@ import numpy as np
 from inspectcli.core.records import Findings, Record
 from inspectcli.io.model_file import Manifest
 from inspectcli.nets import widened
+from inspectcli.ops.tiling import STRIDE
 from inspectcli.ops.topology import SHAPE, Shapes, outline
-from inspectcli.runtime.dense import STRIDE
 from inspectcli.runtime.segmenter import Cell, Tiling
 from inspectcli.training.data import Dataset
 from inspectcli.training.settings import Plan, Settings

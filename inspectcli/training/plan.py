@@ -10,7 +10,8 @@ import numpy as np
 from inspectcli.core import boxes
 from inspectcli.core.records import Findings, Record
 from inspectcli.io.model_file import Manifest
-from inspectcli.ops.views import STRIDE, TILE, WIDEST_STEP, Tiling
+from inspectcli.ops.tiling import STRIDE
+from inspectcli.ops.views import TILE, WIDEST_STEP, Tiling
 from inspectcli.training.settings import Plan, Settings
 
 SMALL_OBJECT = 20
