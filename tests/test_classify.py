@@ -37,7 +37,7 @@ def plates(tmp_path_factory):
 @pytest.fixture
 def train(plates, monkeypatch):
     """A short training, without the search for a faster precision."""
-    monkeypatch.setattr("inspectcli.training.job.native_precisions", lambda: ["fp32"])
+    monkeypatch.setattr("inspectcli.training.finishing.native_precisions", lambda: ["fp32"])
 
     def short(data=plates / "val", **settings):
         return inspectcli.train("classify", data, "new.model", **{"epochs": 1} | settings)

@@ -17,7 +17,6 @@ from inspectcli.ops.blur import kernels, simulate
 from inspectcli.runtime.dense import Tiler
 from inspectcli.runtime.restorer import restored
 from inspectcli.runtime.torch_engine import TorchEngine
-from inspectcli.training import job
 
 STORED = ROOT / "tests/stored/v1/deblur.model"
 SMEAR = kernels.line(7, 0)
@@ -33,7 +32,7 @@ def write_pairs(folder, count=8):
 
 @pytest.fixture
 def fp32_only(monkeypatch):
-    monkeypatch.setattr(job, "native_precisions", lambda: ["fp32"])
+    monkeypatch.setattr("inspectcli.training.finishing.native_precisions", lambda: ["fp32"])
 
 
 def test_it_learns_the_blur_of_pairs(fp32_only):

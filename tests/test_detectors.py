@@ -17,7 +17,7 @@ from inspectcli.training.transfer import inherit
 
 @pytest.fixture(autouse=True)
 def in_fp32_on_one_thread(monkeypatch):
-    monkeypatch.setattr("inspectcli.training.job.native_precisions", lambda: ["fp32"])
+    monkeypatch.setattr("inspectcli.training.finishing.native_precisions", lambda: ["fp32"])
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # Layers this small are slower on several.
     monkeypatch.setattr("inspectcli.training.train.cores", lambda: 1)

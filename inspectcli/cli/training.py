@@ -79,7 +79,7 @@ def train(
     streams = read(data, **asdict(reading)), read(val, **asdict(reading)) if val else None
     options = asdict(training) | {"classes": training.classes.split(",") if training.classes else None}
     with progress_bar(
-        total=1, desc="train", bar_format="{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
+        total=1, desc="train", delay=0.1, bar_format="{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
     ) as bar:
 
         def show(progress: float, loss: float) -> None:

@@ -58,7 +58,9 @@ class Yolo(nn.Module):
             zip(self.STRIDES, self.maps(pictures), self.outputs, strict=True)
         ):
             corners = cell_corners(features)[:, None].expand(-1, PER_CELL, 2) * stride
-            anchors = torch.zeros_like(corners[..., 0]) + torch.arange(PER_CELL).to(corners) + level * PER_CELL
+            anchors = (
+                torch.zeros_like(corners[..., 0]) + torch.arange(PER_CELL, device=corners.device) + level * PER_CELL
+            )
             raw = output(features).permute(0, 2, 3, 1).float()
             raw = raw.reshape(raw.shape[0], -1, 5 + self.classes)
             corners = corners.reshape(-1, 2)

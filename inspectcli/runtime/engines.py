@@ -43,15 +43,19 @@ def open_engine(model: Model, device: Device, precision: str | None, threads: in
     allowed = model.manifest.precisions
     if precision not in (None, *allowed):
         raise InputError(f"{model.path}: was validated in {', '.join(allowed)}, not in {precision}; use one of those")
-    if precision in (None, "fp32") and uses_cuda(device):
-        from inspectcli.runtime.torch_engine import TorchEngine
+    if (precision != "int8" or device == "cuda") and uses_cuda(device):
+        from inspectcli.runtime.torch_engine import TorchEngine, cuda_has_bf16
 
-        return TorchEngine.of(model, "cuda"), "fp32"
-    if device == "cuda":
-        raise InputError(f"--device cuda runs in fp32, not in {precision}; leave --precision out")
+        precision = _chosen(precision, allowed, ["bf16"] * cuda_has_bf16() + ["fp32"], "card")
+        return TorchEngine.of(model, "cuda", bf16=precision == "bf16").for_threads(threads), precision
     from inspectcli.runtime.cpu_engine import CpuEngine, native_precisions
 
-    native = [name for name in allowed if name in native_precisions()]
-    if precision not in (None, *native):
-        raise InputError(f"this CPU has no native {precision}; use {' or '.join(native)}")
-    return CpuEngine(model, precision or native[0], threads), precision or native[0]
+    precision = _chosen(precision, allowed, native_precisions(), "CPU")
+    return CpuEngine(model, precision, threads), precision
+
+
+def _chosen(wanted: str | None, allowed: Sequence[str], native: Sequence[str], hardware: str) -> str:
+    usable = [name for name in allowed if name in native]
+    if wanted not in (None, *usable):
+        raise InputError(f"models do not run in {wanted} on this {hardware}; use {' or '.join(usable)}")
+    return wanted or usable[0]

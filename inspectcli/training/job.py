@@ -7,7 +7,8 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,24 +18,25 @@ import torch
 from torch import Tensor, nn
 
 from inspectcli import nets
-from inspectcli.core.errors import InputError, some
+from inspectcli.core.errors import InputError
 from inspectcli.core.pool import ordered_map
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
 from inspectcli.io import sources
-from inspectcli.io.model_file import ENHANCE, GRAPH, WEIGHTS, Manifest, Model
+from inspectcli.io.model_file import Manifest, Model
 from inspectcli.nets.backbones import Backbone, Weights
-from inspectcli.runtime.cpu_engine import CpuEngine, native_precisions
 from inspectcli.runtime.engines import Engine
 from inspectcli.runtime.torch_engine import TorchEngine
-from inspectcli.training import export
+from inspectcli.training import finishing
 from inspectcli.training.budget import Budget
-from inspectcli.training.checkpoint import State, weight_bytes
+from inspectcli.training.checkpoint import State
 from inspectcli.training.data import Dataset
 from inspectcli.training.hardware import Hardware
+from inspectcli.training.loaders import Loaders, loaders_for
 from inspectcli.training.optimisers import optimisers_for, update_average
 from inspectcli.training.settings import Plan, Preset, Recipe, Settings
 from inspectcli.training.shares import Shares
+from inspectcli.training.team import Team
 from inspectcli.training.transfer import inherit
 
 log = logging.getLogger(__name__)
@@ -42,7 +44,6 @@ log = logging.getLogger(__name__)
 VALIDATION_SHARE = 0.04
 """Validation may take about this share of the time, once it has seen `FEWEST_VALIDATED` pictures and objects."""
 FEWEST_VALIDATED = 200
-EXIT_SECONDS = 0.8
 SLOWEST_STARTUP = 6
 AVERAGE_EVERY = 4
 AVERAGE_SPAN = 0.03
@@ -59,6 +60,7 @@ class Run:
     state: State
     hardware: Hardware
     shares: Shares
+    team: Team
     budget: Budget
     failures: Failures
     earlier: Model | None
@@ -125,6 +127,7 @@ class Job[P: Plan, S](ABC):
     def __init__(self, run: Run) -> None:
         self.data, self.settings, self.recipe, self.state = run.data, run.settings, run.recipe, run.state
         self.hardware, self.shares, self.budget, self.failures = run.hardware, run.shares, run.budget, run.failures
+        self.team, self.workers = run.team, run.hardware.threads if run.hardware.cuda else run.shares.count
         self.plan: P = msgspec.convert(run.state.plan, self.PLAN)  # type: ignore[assignment]
         self.seed = run.settings.seed or 0
         self.inherited = run.earlier is not None
@@ -153,12 +156,17 @@ class Job[P: Plan, S](ABC):
         self.shapes = 1
         """How many input shapes validation has the graph compiled for."""
         self.validation_seconds = 0.0
+        processes = loaders_for(self.hardware.threads) if self.hardware.cuda else 0
+        self.loaders = (
+            Loaders(self.samples, self.state, self.failures, processes, self.team.size) if processes else None
+        )
         self._ahead: dict[tuple[int, int], Sequence[Tensor]] = {}
         # Importing torch and building the network is much the same work as exporting is, so it gauges the machine.
-        self._gauge = min(time.monotonic() - self.budget.started, SLOWEST_STARTUP)
+        self.gauge = min(time.monotonic() - self.budget.started, SLOWEST_STARTUP)
 
     @property
     def batch(self) -> int:
+        """The samples that each process takes in one step."""
         phase = self.recipe.phase(self.state.progress)
         return (phase and phase.batch) or self.plan.batch
 
@@ -170,13 +178,14 @@ class Job[P: Plan, S](ABC):
             self.net.backbone.requires_grad_(not frozen)
 
         def losses_of(net: Any, share: int) -> dict[str, Tensor]:
-            first = self.state.seen + share * count
-            samples = self._ahead.pop((first, count), None) or self.samples(first, count)
+            first = self.state.seen + self.team.rank * batch + share * count
+            samples = self._ahead.pop((first, count), None) or (self.loaders or self.samples)(first, count)
             if phase and hasattr(net, "backbone"):
                 net.backbone.train(not frozen)
             losses = self.losses(net, *(tensor.to(self.hardware.device) for tensor in samples))
             if share % 2:  # Making samples holds the interpreter lock, so the shares take turns at it.
-                self._ahead[first + batch, count] = self.samples(first + batch, count)
+                first += self.team.size * batch
+                self._ahead[first, count] = self.samples(first, count)
             return losses
 
         losses = self.shares.backward(self.net, losses_of)
@@ -185,16 +194,25 @@ class Job[P: Plan, S](ABC):
 
     def descend(self) -> None:
         """Follow the gradients, and move the average along."""
+        self.team.average([weight.grad for weight in self._weights if weight.grad is not None])
         nn.utils.clip_grad_norm_(self.net.parameters(), 10, foreach=True)
         for optimiser in self.optimisers:
             optimiser.step()
         if (step := self.state.step) % AVERAGE_EVERY == 0 or step < AVERAGE_EVERY / AVERAGE_SPAN:
             update_average(self.modules["average"], self.net, min(1, AVERAGE_EVERY / (1 + AVERAGE_SPAN * step)))
 
+    @cached_property
+    def _weights(self) -> list[Tensor]:
+        return [weight for each in self.optimisers for group in each.param_groups for weight in group["params"]]
+
+    @cached_property
+    def _averaged(self) -> Engine:
+        return TorchEngine(self.modules["average"], bf16=self.hardware.bf16).for_threads(self.workers)
+
     def validate(self) -> dict[str, float]:
         """The averaged network's headline figures."""
         start = time.monotonic()
-        scores = self.score(TorchEngine(self.modules["average"], bf16=self.hardware.dtype == torch.bfloat16))
+        scores = self.score(self._averaged)
         self.validation_seconds = min(time.monotonic() - start, self.validation_seconds or math.inf)
         return self.headlines(scores)
 
@@ -210,7 +228,7 @@ class Job[P: Plan, S](ABC):
         records = self.val[: self.state.validation_pictures]
         allowed = math.inf if self.state.validation_pictures else VALIDATION_SHARE * (self.budget.seconds or math.inf)
         start, results, seen, count = time.monotonic(), [], 0, 0
-        for record, result in zip(records, ordered_map(work, records, self.shares.count), strict=True):
+        for record, result in zip(records, ordered_map(work, records, self.workers), strict=True):
             # Large photos are slow enough to use up the budget long before they number `FEWEST_VALIDATED`.
             spent = (time.monotonic() - start) / allowed
             if (spent > 1 and min(seen, count) >= FEWEST_VALIDATED) or (spent > 1.5 and seen >= FEWEST_VALIDATED / 10):
@@ -223,50 +241,10 @@ class Job[P: Plan, S](ABC):
         self.state.validation_pictures = count
         return results
 
-    def _seconds_for(self, precision: str) -> float:
-        """What it takes to make and validate one precision's graph."""
-        layers = max(1, sum(isinstance(module, nn.Conv2d) for module in self.net.modules()) / 30)
-        making = {"fp32": 0.35, "bf16": 0, "int8": 0.8}[precision] + 0.05 * self.shapes
-        return making * layers * self._gauge + self.validation_seconds * (2 if precision == "fp32" else 1)
-
     def reserve(self) -> float:
         """The seconds to keep for the last validation and the export."""
-        needed = self.validation_seconds + self._seconds_for("fp32") + 2 * EXIT_SECONDS
-        faster = self._seconds_for("bf16") + self._seconds_for("int8")
-        return 1.2 * (needed + faster * (faster < (self.budget.seconds or 0) / 10))
+        return finishing.reserve(self)
 
     def finish(self, path: Path, training: dict[str, Any]) -> tuple[Model, str]:
-        """The model of the best weights, with the faster precisions that do no harm, and a summary of its figures."""
-        net = self.modules["best"].cpu()
-        manifest = Manifest(
-            task=self.TASK,
-            classes=self.data.classes,
-            architecture=self.plan.architecture,
-            input_size=self.plan.size,
-            preprocessing=[ENHANCE] if self.data.enhanced else [],
-            training=training,
-            pretrained=self.pretrained,
-        )
-        examples = export.first_examples(self.examples())
-        parts = {GRAPH: export.to_onnx(net, examples[0], self.OUTPUTS), WEIGHTS: weight_bytes(net.state_dict())}
-        model = Model(path, manifest, parts)
-        engine = CpuEngine(model, "fp32", self.shares.count)
-        export.check_agreement(engine, TorchEngine(net), examples[-1])
-        scores = self.score(engine)
-        headline, exact = next(iter(self.headlines(scores).items()))
-        figures = {"fp32": exact}
-        for precision in native_precisions()[-2::-1]:
-            if self.budget.left < self._seconds_for(precision) + EXIT_SECONDS:
-                log.info("no time is left to validate %s, so the model will not use it", precision)
-                continue
-            tried = replace(model, parts=parts | export.to_int8(model, examples)) if precision == "int8" else model
-            its_scores = self.score(CpuEngine(tried, precision, self.shares.count))
-            figures[precision] = self.headlines(its_scores)[headline]
-            if exact - figures[precision] < self.MAX_LOSS:
-                model, scores = tried, its_scores
-                manifest.precisions.insert(0, precision)
-        summary = self.describe(manifest, scores)
-        if blind := manifest.blind_classes():
-            log.warning("the model found no %s in validation; train for longer, or label more", some(blind))
-        manifest.validation |= {"held_out": self.data.held_out, f"{headline}_by_precision": figures}
-        return model, summary
+        """The model of the best weights, and a summary of its figures."""
+        return finishing.finish(self, path, training)

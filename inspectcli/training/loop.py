@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,55 +20,71 @@ log = logging.getLogger(__name__)
 MIN_STEPS = 10
 """Taken however short the time is."""
 SAVE_SECONDS = 10
+UNTIMED_VALIDATION_SHARE = 0.2
 
 
 def run(job: Job[Any, Any], saved: Path, on_progress: Callable[[float, float], None]) -> None:
     """Train until the budget is spent, leaving the best weights in `job.modules["best"]`."""
-    state, budget, recipe = job.state, job.budget, job.recipe
+    state, budget, recipe, team = job.state, job.budget, job.recipe, job.team
     peaks = [(group, group["lr"]) for optimiser in job.optimisers for group in optimiser.param_groups]
     sums: Counter[str] = Counter()
     first_step = counted_from = state.step
-    fewest = min(MIN_STEPS, math.ceil(budget.samples / job.batch)) if budget.samples else MIN_STEPS
+    fewest = min(MIN_STEPS, math.ceil(budget.samples / job.batch / team.size)) if budget.samples else MIN_STEPS
     validation_seconds = 0.0
 
     def save() -> float:
         state.spent = budget.spent
-        checkpoint.save(saved, state, job.modules, job.optimisers)
+        if team.leads:
+            checkpoint.save(saved, state, job.modules, job.optimisers)
         return time.monotonic()
 
-    with _deferred_interrupts() as interrupted:
+    team.follow(job.modules)
+    with _deferred_interrupts() as interrupted, closing(job.loaders) if job.loaders else nullcontext():
         before = saved_at = save()
         while state.progress < 1:
             for group, peak in peaks:
                 group["lr"] = peak * recipe.rate(state.step, state.progress)
             losses = job.step()
-            if not math.isfinite(loss := sum(losses.values())):
+            if not math.isfinite(loss := team.total(sum(losses.values()))[0] / team.size):
                 raise InputError(
                     f"training diverged at step {state.step + 1} (the loss is {loss}), and no model was written; "
                     "look for broken labels with `inspect draw`, or try another --seed"
                 )
             sums.update(losses)
-            state.step, state.seen = state.step + 1, state.seen + job.batch
+            state.step, state.seen = state.step + 1, state.seen + job.batch * team.size
             now = time.monotonic()
             state.progress = min(
                 budget.advance(state.progress, state.seen, now - before, job.reserve()), state.step / fewest, 1
             )
             before = now
-            on_progress(state.progress, loss)
+            if team.leads:
+                on_progress(state.progress, loss)
 
-            gap = max(1 / recipe.validations, validation_seconds / (VALIDATION_SHARE * (budget.seconds or math.inf)))
-            if state.progress >= 1 or state.validated_at + gap <= state.progress + 1e-9 < 1 - gap / 2:
+            gap = max(1 / recipe.validations, _validation_gap(job, validation_seconds))
+            if team.leads and (state.progress >= 1 or state.validated_at + gap <= state.progress + 1e-9 < 1 - gap / 2):
                 _validate(job, {name: total / (state.step - counted_from) for name, total in sums.items()})
                 sums.clear()
                 counted_from, validation_seconds = state.step, time.monotonic() - now
                 before = time.monotonic()
-            if interrupted or state.progress >= 1 or now - saved_at > SAVE_SECONDS:
+            state.progress, stopped = team.total(state.progress * team.leads, len(interrupted))
+            if stopped or state.progress >= 1 or now - saved_at > SAVE_SECONDS:
                 saved_at = save()
-            if interrupted:
+            if stopped:
                 log.warning("stopped at step %d; run the same command with --resume to go on", state.step)
+                interrupted.append(signal.SIGINT)  # The signal may have reached only another process of the team.
                 break
     if state.step > first_step and state.best_step != state.step:
         log.info("the weights of step %d validated best and are kept", state.best_step)
+
+
+def _validation_gap(job: Job[Any, Any], seconds: float) -> float:
+    """The share of the training that must lie between validations of so many `seconds`, for their cost to be small."""
+    if job.budget.seconds:
+        return seconds / (VALIDATION_SHARE * job.budget.seconds)
+    # With no time limit the clock must not matter, or the run could not be repeated. Learning a pixel takes as long
+    # as validating three, and a picture is about three quarters of a square.
+    validated, learnt = len(job.val) * job.plan.size**2 / 4, (job.budget.samples or 1) * job.plan.window**2
+    return validated / (UNTIMED_VALIDATION_SHARE * learnt)
 
 
 def _validate(job: Job[Any, Any], losses: dict[str, float]) -> None:

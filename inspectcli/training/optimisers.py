@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from inspectcli.nets.backbones import Backbone
+from inspectcli.runtime.torch_engine import Replay
 from inspectcli.training.settings import Recipe
 
 FINE_TUNING = 0.4
@@ -21,21 +22,31 @@ class Muon(torch.optim.Optimizer):
     ) -> None:
         super().__init__(sorted(weights, key=Tensor.numel, reverse=True), {"lr": lr, "weight_decay": weight_decay})
         self.dtype, self.pool = dtype, pool
+        self._replay: Replay | None = None
         for weight in self.param_groups[0]["params"]:
             self.state[weight]["momentum"] = torch.zeros_like(weight)
 
-    def step(self) -> None:  # type: ignore[override]
-        list(self.pool.map(self._update, self.param_groups[0]["params"]))
-
     @torch.no_grad()
-    def _update(self, weight: Tensor) -> None:
-        assert weight.grad is not None
+    def step(self) -> None:  # type: ignore[override]
         settings = self.param_groups[0]
-        momentum = self.state[weight]["momentum"].lerp_(weight.grad, 0.1)
-        # Channels-last is the order in memory, so this flattens without a copy.
-        step = weight.grad.lerp(momentum, 0.9).permute(0, 2, 3, 1)
-        step = _orthogonal(step.flatten(1).to(self.dtype)).view(step.shape).permute(0, 3, 1, 2)
-        weight.mul_(1 - settings["lr"] * settings["weight_decay"]).add_(step, alpha=-settings["lr"])
+        weights, gradients = settings["params"], [weight.grad for weight in settings["params"]]
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 0.1)
+        torch._foreach_lerp_(gradients, momenta, 0.9)
+        steps = self._on_card(gradients) if weights[0].is_cuda else list(self.pool.map(self._direction, gradients))
+        torch._foreach_mul_(weights, 1 - settings["lr"] * settings["weight_decay"])
+        torch._foreach_add_(weights, steps, alpha=-settings["lr"])
+
+    def _on_card(self, gradients: list[Tensor]) -> list[Tensor]:
+        self._replay = self._replay or Replay(
+            lambda *each: list(map(self._direction, each)), [gradient.clone() for gradient in gradients]
+        )
+        torch._foreach_copy_(self._replay.inputs, gradients)
+        return self._replay()
+
+    def _direction(self, gradient: Tensor) -> Tensor:
+        rows = gradient.permute(0, 2, 3, 1)  # Channels-last is the order in memory, so this flattens without a copy.
+        return _orthogonal(rows.flatten(1).to(self.dtype)).view(rows.shape).permute(0, 3, 1, 2).to(gradient.dtype)
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:

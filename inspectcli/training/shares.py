@@ -29,18 +29,20 @@ class Shares:
             same = {id(weight): weight for weight in net.parameters()}
             self._replicas[net] = [net, *(copy.deepcopy(net, dict(same)) for _ in range(self.count - 1))]
 
-        def one(share: int) -> tuple[dict[str, float], tuple[Tensor, ...]]:
+        def one(share: int) -> tuple[dict[str, Tensor], tuple[Tensor, ...]]:
             losses = losses_of(self._replicas[net][share], share)
             total = torch.stack(list(losses.values())).sum() / self.count
             gradients = torch.autograd.grad(total, weights, materialize_grads=True)
-            return {name: loss.item() for name, loss in losses.items()}, gradients
+            return {name: loss.detach() for name, loss in losses.items()}, gradients
 
-        losses, gradients = zip(*self.pool.map(one, range(self.count)), strict=True)
-        for weight, (first, *others) in zip(weights, zip(*gradients, strict=True), strict=True):
-            weight.grad = torch.empty_like(weight).copy_(first)  # Fused optimisers need the weight's own layout.
-            for other in others:
-                weight.grad.add_(other)
-        return {name: sum(each[name] for each in losses) / self.count for name in losses[0]}
+        losses, gradients = zip(*(self.pool.map(one, range(self.count)) if self.count > 1 else [one(0)]), strict=True)
+        sums = [torch.empty_like(weight) for weight in weights]  # Fused optimisers need the weight's own layout.
+        torch._foreach_copy_(sums, gradients[0])
+        for others in gradients[1:]:
+            torch._foreach_add_(sums, others)
+        for weight, gradient in zip(weights, sums, strict=True):
+            weight.grad = gradient
+        return {name: sum(each[name].item() for each in losses) / self.count for name in losses[0]}
 
 
 @contextmanager

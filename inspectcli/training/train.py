@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -12,7 +13,6 @@ import msgspec
 from msgspec.structs import replace
 
 from inspectcli.core.errors import InputError, counted, some
-from inspectcli.core.pool import cores
 from inspectcli.core.stream import Failures, Stream
 from inspectcli.io.files import absolute, refuse_overwrite, scratch
 from inspectcli.io.model_file import Model, load_model, save_model
@@ -26,6 +26,7 @@ from inspectcli.training.hardware import Hardware
 from inspectcli.training.job import Job, Run
 from inspectcli.training.settings import SHARED, Plan, Recipe, Settings
 from inspectcli.training.shares import sharing
+from inspectcli.training.team import Team, joining
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +63,19 @@ def train(
     started = time.monotonic() if started is None else started
     kind, path = job_for(task), absolute(model)
     given = Settings(**{name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in options.items()})
-    data = data if isinstance(data, Stream) else kind.read(data)
-    val = val if val is None or isinstance(val, Stream) else kind.read(val)
-    saved = checkpoint.path_for(path)
+    hardware = Hardware.find(device, threads)
+    with joining(hardware.cuda) as team:
+        data = data if isinstance(data, Stream) else kind.read(data)
+        val = val if val is None or isinstance(val, Stream) else kind.read(val)
+        _train(kind, data, val, path, given, resume, hardware, team, started, on_progress)
+    return load_model(path)
+
+
+def _train(
+    kind: Kind, data: Stream, val: Stream | None, path: Path, given: Settings, resume: bool, hardware: Hardware,
+    team: Team, started: float, on_progress: Callable[[float, float], None],
+) -> None:  # fmt: skip
+    task, saved = kind.TASK, checkpoint.path_for(path)
     state = _resumed(saved, task, given) if resume else None
     settings = msgspec.convert(state.settings, Settings) if state else _settled(kind, given)
     files = [absolute(name) for name in (settings.init, settings.backbone, settings.teacher, settings.anchors) if name]
@@ -80,12 +91,13 @@ def train(
     if not state:
         plan = msgspec.to_builtins(_plan(kind, dataset, settings, earlier))
         state = State(task, msgspec.to_builtins(settings), dataset.fingerprint(), plan)
+    if len({msgspec.json.encode((each.data, each.plan, each.step)) for each in team.gathered(state)}) > 1:
+        raise InputError("the processes see different data or saved states; give them one command and one shared disk")
     recipe = kind.PRESETS[settings.preset].recipe if settings.preset else Recipe()
     budget = Budget(None, settings.minutes and settings.minutes * 60, started, state.spent)
-    hardware = Hardware.find(device)
     batches = [phase.batch or state.plan["batch"] for phase in recipe.phases] or [state.plan["batch"]]
-    with sharing(min(batches), (threads or cores()) if hardware.device == "cpu" else 1) as shares:
-        job = kind(Run(dataset, settings, recipe, state, hardware, shares, budget, failures, earlier))
+    with sharing(min(batches), 1 if hardware.cuda else hardware.threads) as shares:
+        job = kind(Run(dataset, settings, recipe, state, hardware, shares, team, budget, failures, earlier))
         budget.samples = settings.epochs and settings.epochs * job.epoch
         if resume:
             checkpoint.restore(saved, job.modules, job.optimisers)
@@ -94,17 +106,23 @@ def train(
             "training %s on %s%s at %d px, in windows of %d px, %d a batch, on %s",
             *(job.plan.architecture["name"], counted(len(dataset.train), "picture")),
             f" of {counted(len(dataset.classes), 'class')}" if dataset.classes else "",
-            *(job.plan.size, job.plan.window, job.batch, hardware),
+            *(job.plan.size, job.plan.window, job.batch * team.size),
+            f"{hardware} in {team.size} processes" if team.size > 1 else hardware,
         )
         loop.run(job, saved, on_progress)
-        trained, summary = job.finish(path, _history(job, earlier))
-        save_model(trained)
-    saved.unlink(missing_ok=True)
-    if budget.left < 0:
-        log.warning("starting, validating and exporting need more than --minutes %g here", settings.minutes)
-    log.info("wrote %s: %s", path, summary)
-    failures.raise_any()
-    return load_model(path)
+        for error in chain.from_iterable(team.gathered(failures.errors)):
+            if error not in failures.errors:
+                failures.add(error)
+        if team.leads:
+            trained, summary = job.finish(path, _history(job, earlier))
+            save_model(trained)
+            saved.unlink(missing_ok=True)
+            if budget.left < 0:
+                log.warning("starting, validating and exporting need more than --minutes %g here", settings.minutes)
+            log.info("wrote %s: %s", path, summary)
+    team.gathered(None)  # torchrun ends the whole team as soon as one process fails, so all wait for the file.
+    if team.leads:
+        failures.raise_any()
 
 
 def _settled(kind: Kind, given: Settings) -> Settings:
@@ -167,7 +185,7 @@ def _history(job: Job[Any, Any], earlier: Model | None) -> dict[str, Any]:
         "steps": state.step,
         "best_step": state.best_step,
         "window": job.plan.window,
-        "batch": job.batch,
+        "batch": job.batch * job.team.size,
         "hardware": str(job.hardware),
     }
 

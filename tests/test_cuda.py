@@ -1,0 +1,83 @@
+"""What feeds a card is tested everywhere. The rest needs a card, on which every other training test uses it too."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, noise
+
+import inspectcli
+from inspectcli import InputError
+from inspectcli.core.stream import Failures
+from inspectcli.runtime.batching import Batcher
+from inspectcli.runtime.torch_engine import TorchEngine
+from inspectcli.training.checkpoint import State
+from inspectcli.training.loaders import Loaders
+
+with_a_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
+
+
+def test_callers_share_batches_and_each_gets_its_own_result():
+    sizes, all_came = [], threading.Event()
+
+    def run(arrays, room):
+        all_came.wait()
+        sizes.append(len(arrays))
+        assert len({array.shape for array in arrays}) == 1 and len(arrays) <= room == 4
+        return np.concatenate(arrays) + 1, np.concatenate(arrays).max(axis=(1, 2, 3))
+
+    batcher = Batcher(run, 4)
+    pictures = [np.full((1 + number % 2, 8, 8, 3), number) for number in range(16)]
+    with ThreadPoolExecutor(16) as pool:
+        results = pool.map(batcher, pictures)
+        while len(batcher._waiting) < 15:
+            all_came.wait(0.01)
+        all_came.set()
+        for own, (changed, peaks) in zip(pictures, results, strict=True):
+            assert np.array_equal(changed, own + 1) and peaks.tolist() == [own.max()] * len(own)
+    assert sum(sizes) == 16 and len(sizes) <= 5
+
+
+def test_loaders_follow_the_batch_size_and_bring_failures_home():
+    state, failures = State("detect", {}, "", {}), Failures()
+
+    def make(first, count):
+        if first >= 8:
+            failures.add("a.jpg: is gone")
+        if first == 100:
+            raise InputError("no picture can be read")
+        return (torch.arange(first, first + count),)
+
+    loaders = Loaders(make, state, failures, processes=2, stride=2)
+    for first, count in (4, 4), (12, 4), (20, 4), (26, 2), (30, 2):
+        assert loaders(first, count)[0].tolist() == list(range(first, first + count))
+    assert failures.errors == ["a.jpg: is gone"]
+    with pytest.raises(InputError, match=r"^no picture can be read$"):
+        loaders(100, 1)
+    loaders.close()
+
+
+@with_a_card
+@pytest.mark.parametrize("path", sorted((ROOT / "tests/stored").glob("*/*.model")), ids=lambda path: path.name)
+def test_batched_replays_agree_with_the_cpu(path):
+    model = inspectcli.load_model(path)
+    side, channels = model.manifest.input_size, 2 if model.manifest.task == "pair" else 3
+    pictures = [np.ascontiguousarray(noise(side, side, seed)[None, ..., :channels]) for seed in range(20)]
+    on_cpu, on_card = TorchEngine.of(model, "cpu"), TorchEngine.of(model, "cuda").for_threads(8)
+    with ThreadPoolExecutor(8) as pool:
+        for picture, outputs in zip(pictures, pool.map(on_card, pictures), strict=True):
+            for ours, theirs, alone in zip(outputs, on_cpu(picture), on_card(picture), strict=True):
+                np.testing.assert_allclose(ours, theirs, atol=0.01 * np.abs(theirs).max())
+                np.testing.assert_array_equal(ours, alone)
+
+
+@with_a_card
+def test_a_model_trained_on_a_card_finds_the_same_on_both(data, model):
+    assert inspectcli.load_model(model).manifest.training["hardware"].startswith("cuda")
+    scores = {}
+    for device in ("cuda", "cpu"):
+        found = inspectcli.detect(inspectcli.read(data / "val.json"), model, device=device, min_score=0.001)
+        scores[device] = inspectcli.evaluate(found, inspectcli.read(data / "val.json"))["ap50"]
+    assert scores["cuda"] > 0.7 and scores["cuda"] == pytest.approx(scores["cpu"], abs=0.02)
