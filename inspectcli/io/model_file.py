@@ -44,6 +44,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     thresholds: dict[str, float] = {}
     precisions: list[str] = msgspec.field(default_factory=lambda: ["fp32"])
     """Those that validation found harmless, fastest first."""
+    int8_weight_bits: int = 8
     training: dict[str, Any] = {}
     validation: dict[str, Any] = {}
     pretrained: dict[str, str] | None = None

@@ -20,6 +20,8 @@ import openvino
 __all__ = ["CpuEngine", "native_precisions", "openvino", "read_graph"]
 
 CPU_INFO = Path("/proc/cpuinfo")
+WEIGHT_BITS = 7
+"""With 8, sums overflow on a CPU that has only AVX2, and what validation showed on another CPU would not hold."""
 SHAPES = 12
 """A graph compiled for one input shape is about a quarter faster than a general one. This many are kept."""
 
@@ -29,11 +31,11 @@ def _core() -> Any:
     return openvino.Core()
 
 
-def native_precisions() -> list[str]:
-    """What this CPU computes in hardware, fastest first."""
+def native_precisions(weight_bits: int = WEIGHT_BITS) -> list[str]:
+    """What this CPU computes in hardware, fastest first, for a model whose INT8 graph has such weights."""
     offered = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    # Without these instructions 8-bit sums can overflow, and what validation showed on another CPU would not hold.
-    exact = CPU_INFO.exists() and re.search(r"vnni|amx_int8|asimddp", CPU_INFO.read_text())
+    flags = "vnni|amx_int8|asimddp" + "|avx2" * (weight_bits < 8)
+    exact = CPU_INFO.exists() and re.search(flags, CPU_INFO.read_text())
     return [name for name in ("int8", "bf16") if name.upper() in offered and (exact or name != "int8")] + ["fp32"]
 
 

@@ -50,7 +50,7 @@ def open_engine(model: Model, device: Device, precision: str | None, threads: in
         return TorchEngine.of(model, "cuda", bf16=precision == "bf16").for_threads(threads), precision
     from inspectcli.runtime.cpu_engine import CpuEngine, native_precisions
 
-    precision = _chosen(precision, allowed, native_precisions(), "CPU")
+    precision = _chosen(precision, allowed, native_precisions(model.manifest.int8_weight_bits), "CPU")
     return CpuEngine(model, precision, threads), precision
 
 
