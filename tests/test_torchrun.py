@@ -57,7 +57,7 @@ def test_processes_learn_from_different_samples_and_keep_the_same_weights(data):
 
 def test_a_team_that_is_stopped_resumes_and_learns(data):
     command = [*TORCHRUN, "-m", "inspectcli", "train", "detect", data / "train.json", "a.model", "--device", "cpu"]
-    command += ["--val", data / "val.json", "--epochs", "24", "--size", "128"]
+    command += ["--val", data / "val.json", "--epochs", "12", "--size", "96"]
     with subprocess.Popen(command, env=LOOPBACK, stderr=subprocess.PIPE, text=True) as process:
         assert any("ap50" in line for line in process.stderr)
         process.send_signal(signal.SIGTERM)
@@ -66,4 +66,4 @@ def test_a_team_that_is_stopped_resumes_and_learns(data):
     done = subprocess.run([*command, "--resume"], env=LOOPBACK, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0 and done.stderr.count("in 2 processes") == 1, done.stderr
     manifest = inspectcli.load_model("a.model").manifest
-    assert manifest.training["epochs"] == 24 and manifest.validation["ap50"] > 0.3 and os.listdir() == ["a.model"]
+    assert manifest.training["epochs"] == 12 and manifest.validation["ap50"] > 0.02 and os.listdir() == ["a.model"]

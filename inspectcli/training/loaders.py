@@ -58,11 +58,11 @@ class Loaders:
             yield first, count, self._state.progress
 
     def _start(self) -> Iterator[Any]:
-        loader = DataLoader(
-            self._work, batch_size=None, sampler=self._orders(), num_workers=self._processes,
-            multiprocessing_context="fork", worker_init_fn=_stay_quiet,
-        )  # fmt: skip
         with warnings.catch_warnings(action="ignore"):  # Of forking with threads, which are all idle now.
+            loader = DataLoader(
+                self._work, batch_size=None, sampler=self._orders(), num_workers=self._processes,
+                multiprocessing_context="fork", worker_init_fn=_stay_quiet,
+            )  # fmt: skip
             return iter(loader)
 
 
