@@ -11,7 +11,7 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
-from ropes import CLASSES
+from ropes import CLASSES, paint_defect
 
 RATE = 15
 VISIBLE = 0.5
@@ -96,7 +96,9 @@ class Run:
             kind, reach = kind if is_twin else int(rng.integers(2)), min(rng.uniform(0.05, 0.065) * width, radius / 2)
             left = round(place - 2 * reach)
             piece = rope[:, left : left + round(4 * reach)]
-            x, y, across_x, across_y = _damage(piece, kind, (2 * reach, rng.uniform(0.6, 1.4) * radius), reach, rng)
+            x, y, across_x, across_y = paint_defect(
+                piece, kind, (2 * reach, rng.uniform(0.6, 1.4) * radius), reach, rng
+            )
             defects.append((CLASSES[kind], (left + x, y, left + x + across_x, y + across_y)))
         return rope, defects
 
@@ -112,22 +114,6 @@ def detections(
         return replace(true, box=tuple(box.clip(0).round(1).tolist())), round(rng.uniform(0.5, 0.95), 3)
 
     return [[blurred(true) for true in seen if rng.random() >= missed] for seen in truth]
-
-
-def _damage(piece: np.ndarray, kind: int, centre: tuple[float, float], reach: float, rng: np.random.Generator) -> tuple:
-    """Draw one defect on a piece of rope, and return its xywh box."""
-    shape = np.zeros(piece.shape[:2], np.uint8)
-    if kind == 0:
-        for angle in rng.uniform(0, 1) + np.array([0, 1.1, 2.2]) + rng.uniform(-0.3, 0.3, 3):
-            half = reach * np.array([np.cos(angle), np.sin(angle)])
-            cv2.line(shape, (centre - half).astype(int), (centre + half).astype(int), 255, 2)
-        piece[shape > 0] = rng.uniform(215, 250)
-    else:
-        angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
-        outline = centre + (reach * rng.uniform(0.6, 1, 12) * [np.cos(angles), np.sin(angles)]).T
-        cv2.fillPoly(shape, [outline.astype(np.int32)], 255)
-        piece[shape > 0] = piece[shape > 0] * 0.4 + np.array([15, 45, 105]) * rng.uniform(0.8, 1.3)
-    return cv2.boundingRect(shape)
 
 
 def _clouds(

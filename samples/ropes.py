@@ -9,8 +9,25 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 CLASSES = ["broken wire", "rust"]
+
+
+def paint_defect(piece: np.ndarray, kind: int, centre: ArrayLike, reach: float, rng: np.random.Generator) -> tuple:
+    """Draw one defect on a piece of rope, and return its xywh box."""
+    shape = np.zeros(piece.shape[:2], np.uint8)
+    if kind == 0:
+        for angle in rng.uniform(0, 1) + np.array([0, 1.1, 2.2]) + rng.uniform(-0.3, 0.3, 3):
+            half = reach * np.array([np.cos(angle), np.sin(angle)])
+            cv2.line(shape, (centre - half).astype(int), (centre + half).astype(int), 255, 2)
+        piece[shape > 0] = rng.uniform(215, 250)
+    else:
+        angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
+        outline = centre + (reach * rng.uniform(0.6, 1, 12) * [np.cos(angles), np.sin(angles)]).T
+        cv2.fillPoly(shape, [outline.astype(np.int32)], 255)
+        piece[shape > 0] = piece[shape > 0] * 0.4 + np.array([15, 45, 105]) * rng.uniform(0.8, 1.3)
+    return cv2.boundingRect(shape)
 
 
 def rope_photo(rng: np.random.Generator, width: int, height: int) -> tuple[np.ndarray, list[tuple[int, list[int]]]]:
@@ -29,18 +46,7 @@ def rope_photo(rng: np.random.Generator, width: int, height: int) -> tuple[np.nd
         centre_x = (slot + rng.uniform(0.35, 0.65)) * width / 3
         centre = np.array([centre_x, middle + slope * (centre_x - width / 2) + rng.uniform(-0.5, 0.5) * radius])
         kind, reach = int(rng.integers(2)), rng.uniform(0.05, 0.09) * width
-        shape = np.zeros((height, width), np.uint8)
-        if kind == 0:
-            for angle in rng.uniform(0, 1) + np.array([0, 1.1, 2.2]) + rng.uniform(-0.3, 0.3, 3):
-                half = reach * np.array([np.cos(angle), np.sin(angle)])
-                cv2.line(shape, (centre - half).astype(int), (centre + half).astype(int), 255, 2)
-            picture[shape > 0] = rng.uniform(215, 250)
-        else:
-            angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
-            outline = centre + (reach * rng.uniform(0.6, 1, 12) * [np.cos(angles), np.sin(angles)]).T
-            cv2.fillPoly(shape, [outline.astype(np.int32)], 255)
-            picture[shape > 0] = picture[shape > 0] * 0.4 + np.array([15, 45, 105]) * rng.uniform(0.8, 1.3)
-        defects.append((kind, list(cv2.boundingRect(shape))))
+        defects.append((kind, list(paint_defect(picture, kind, centre, reach, rng))))
     return (picture + rng.normal(0, 4, picture.shape)).clip(0, 255).astype(np.uint8), defects
 
 
