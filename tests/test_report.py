@@ -138,6 +138,19 @@ def test_a_new_report_replaces_the_old_one_and_nothing_else():
     assert Path("report/letter.txt").exists() and [record.id for record in inspectcli.read("report")] == ["bb.jpg"]
 
 
+def test_a_report_names_no_folder_of_the_machine(tmp_path):
+    old = picture("old.jpg")
+    before = {"path": str(old.path), "relative": "old.jpg", "box": [1, 1, 20, 20], "size": [96, 64]}
+    bolt = picture("a.jpg", ("crack", [1, 1, 20, 20], 0.9, {"before": before}))
+    lost = picture("b.jpg").failed(f"{tmp_path}/my labels/b.txt:3: is damaged")
+    stages = [{"stage": "pair", "history": [f"{tmp_path}/may.json"]}]
+    for source in (stream(bolt, lost, stages=stages), None):
+        with pytest.raises(inspectcli.PicturesFailed, match=r"b\.txt:3"):
+            inspectcli.report(source or inspectcli.read("report"), folder := "report" if source else "again")
+        assert [name for name, data in snapshot(folder).items() if tmp_path.name.encode() in data] == []
+        assert '"before":{"src"' in Path(folder, "index.html").read_text()
+
+
 @pytest.mark.parametrize(
     ("folder", "options", "message"),
     [

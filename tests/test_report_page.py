@@ -154,6 +154,13 @@ def test_a_review_survives_a_reload_and_makes_the_next_report(report, opened):
     assert [image["status"] for image in load(exported(page))["images"]] == ["checked"] * 3 + ["unlabelled"]
 
 
+def test_a_review_that_was_made_elsewhere_finds_its_photos_from_the_report(report, opened):
+    page = opened(shutil.copytree("report", "client/inbox/pier 3"))
+    press(page, "ArrowRight", "f")
+    run("report", exported(page, "report/review.json"), "final")
+    assert figures("final") == {"checked": 4, "with-defects": 3, "clean": 1, "failed": 0}
+
+
 def test_only_a_review_closes_a_known_defect(opened):
     visit("may", photo("may", "a.jpg", [MISSED, STEADY]))
     visit("june", photo("june", "a.jpg", [], MOVED))

@@ -21,6 +21,7 @@ from inspectcli.io.report import folder as report_folder
 from inspectcli.io.report.contents import Report
 from inspectcli.io.staging import ANNOTATIONS, Staging, staged
 from inspectcli.stages.reporting.defects import Numbers, Rules, defects, defects_of, last_setting, saved
+from inspectcli.stages.reporting.folders import header_without_folders
 from inspectcli.stages.reporting.history import compare
 from inspectcli.stages.reporting.rows import Entry, entry
 from inspectcli.stages.reporting.tally import Tally
@@ -61,7 +62,7 @@ def report(
         return Rules.of(stream.header, parts, min_score)
 
     def described() -> Header:
-        applied = replace(today.header, thresholds=rules().thresholds)
+        applied = replace(header_without_folders(today.header), thresholds=rules().thresholds)
         return applied.with_stage("report", **settings, last_number=numbers.last)
 
     failures, tally = Failures(), Tally(rules)

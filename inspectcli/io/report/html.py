@@ -27,9 +27,9 @@ def is_report(path: Path) -> bool:
         return MARK in file.read(1024)
 
 
-def export_script(annotations: bytes, folder: Path, id: str) -> bytes:
-    """The report's COCO file, whose paths start from `folder`, for the page to export a review as a copy of it."""
-    data = {"id": id, "folder": folder.as_posix(), "annotations": annotations.decode()}
+def export_script(annotations: bytes, id: str) -> bytes:
+    """The report's COCO file, for the page to export a review as a copy of it."""
+    data = {"id": id, "annotations": annotations.decode()}
     return f"window.exportData = {_embedded(encode(data))};\n".encode("utf-8-sig")
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from inspectcli.io.report.contents import Photo, Row
 from inspectcli.io.report.folder import PictureStore
 from inspectcli.stages.reporting import evidence
 from inspectcli.stages.reporting.defects import DEFECT, EARLIER, NOT_FOUND, defects_of, is_blurred
+from inspectcli.stages.reporting.folders import without_folders
 from inspectcli.stages.visits import referred
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ class Entry:
     """What one record adds to a report."""
 
     record: Record
-    """Without its pixels."""
+    """As it is saved."""
     source: Path | None
     """The file that it came from."""
     photo: Photo | None = None
@@ -32,7 +33,7 @@ class Entry:
 def entry(record: Record, store: PictureStore, mm_per_px: float | None) -> Entry:
     """A picture that cannot be read fails, and its defects are listed all the same."""
     if not (listed := defects_of(record)):
-        return Entry(replace(record, pixels=None, decoder=None), record.path)
+        return Entry(without_folders(record, record.path), record.path)
     rows = [_row(record, index, mm_per_px or 1) for index in listed]
     made, src, boxes = evidence.Evidence(store), None, [row.box for row in rows]
     try:
@@ -53,10 +54,8 @@ def entry(record: Record, store: PictureStore, mm_per_px: float | None) -> Entry
         id=record.id, width=record.width, height=record.height, src=src, video=video_of(record), frame=record.frame,
         seconds=record.seconds, time=record.time, position=position_of(record), earlier=EARLIER in record.attributes,
     )  # fmt: skip
-    source = record.path
-    if src and evidence.is_kept_whole(record):
-        record = replace(record, path=store.staging.folder / src, window=None)
-    return Entry(replace(record, pixels=None, decoder=None), source, photo, rows)
+    path = store.staging.folder / src if src and evidence.is_kept_whole(record) else record.path
+    return Entry(without_folders(record, path), record.path, photo, rows)
 
 
 def video_of(record: Record) -> str | None:

@@ -33,9 +33,7 @@ class Tally:
                     label, "tight" if tight else "no defect" if label == self._rules().background else "part"
                 ] += 1
         if record.status == "failed":
-            # The client has no use for the folders of the machine that made the report.
-            error = (record.error or "failed in an earlier stage").replace(str(record.path), record.id.split("#")[0])
-            coverage.failed.append(error if record.id.split("#")[0] in error else f"{record.id}: {error}")
+            coverage.failed.append(str(record.error))
         elif record.status == "checked":
             self._add_checked(record, bool(listed))
         elif EARLIER not in record.attributes:

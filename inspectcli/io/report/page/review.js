@@ -26,13 +26,11 @@ function showProgress() {
   $("progress").classList.toggle("failed", !storable);
 }
 
-// The export is saved wherever the browser likes, so it names its pictures in full.
-function fullPath(path, folder) {
-  if (/^(\/|\w:)/.test(path)) return path;
-  const here = decodeURIComponent(location.pathname).replace(/^\/(?=\w:)|\/[^/]*$/g, "");
-  const isOurs = location.protocol === "file:" && !location.host && path.startsWith("annotations.json.pictures/");
-  const names = (isOurs ? here : folder).split("/");
-  for (const name of path.split("/")) name === ".." ? names.pop() : names.push(name);
+// The export is saved wherever the browser likes, so a page on disk names its pictures in full, from where it lies.
+function fullPath(path) {
+  if (/^(\/|\w:)/.test(path) || location.protocol !== "file:" || location.host) return path;
+  const names = decodeURIComponent(location.pathname).replace(/^\/(?=\w:)|\/[^/]*$/g, "").split("/");
+  for (const name of path.split("/")) name === ".." ? names.length > 1 && names.pop() : names.push(name);
   return names.join("/");
 }
 
@@ -59,7 +57,7 @@ function remains(annotation, row, stages, idOf) {
 }
 
 function reviewedPicture(image, annotations, context) {
-  const { byNumber, stages, idOf, folder } = context;
+  const { byNumber, stages, idOf } = context;
   const attributes = (image.attributes ??= {});
   const kept = [];
   let [marked, teaches] = [attributes.closed_defects?.length ?? 0, true];
@@ -90,16 +88,16 @@ function reviewedPicture(image, annotations, context) {
     image.status = "unlabelled";
     attributes.unreviewed = true;
   }
-  image.file_name = fullPath(image.file_name, folder);
-  if (image.origin?.path) image.origin.path = fullPath(image.origin.path, folder);
+  image.file_name = fullPath(image.file_name);
+  if (image.origin?.path) image.origin.path = fullPath(image.origin.path);
   return kept.filter(Boolean);
 }
 
-function reviewed({ annotations, folder }) {
+function reviewed({ annotations }) {
   const coco = JSON.parse(annotations);
   const ids = new Map(coco.categories.map(({ name, id }) => [name, id]));
   const byNumber = new Map(rows.map((row) => [row.number, row]));
-  const context = { byNumber, folder, stages: coco.info.stages, idOf: (name) => ids.get(name) };
+  const context = { byNumber, stages: coco.info.stages, idOf: (name) => ids.get(name) };
   const byImage = Map.groupBy(coco.annotations, (annotation) => annotation.image_id);
   coco.annotations = coco.images
     .flatMap((image) => reviewedPicture(image, byImage.get(image.id) ?? [], context))
