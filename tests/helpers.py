@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -9,6 +10,9 @@ from PIL import Image
 from inspectcli import Findings
 
 ROOT = Path(__file__).parent.parent
+STORED_FILES = ROOT / "tests" / "stored"
+THOROUGH = int(os.environ.get("INSPECT_THOROUGH", "0"))
+"""Above 0, faults strike at every step, and the fuzzers run this many times as long."""
 # What a program does to an upright picture to store it under each orientation tag.
 STORED = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,

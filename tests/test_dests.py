@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import card, coco, load, noise, run, save, shell, snapshot
+from helpers import STORED_FILES, card, coco, load, noise, run, save, shell, snapshot
 
 import inspectcli
 from inspectcli import Header, InputError, Stream
@@ -55,10 +55,10 @@ def test_inputs_are_never_overwritten(labels, line):
     assert snapshot() == before
 
 
-def test_findings_may_be_written_among_their_photos_again_and_again(model):
+def test_findings_may_be_written_among_their_photos_again_and_again():
     save("in/a.jpg")
     for _ in range(2):
-        run("detect", "in", "in/found.json", "--model", model)
+        run("detect", "in", "in/found.json", "--model", STORED_FILES / "v1/detect.model")
     assert len(load("in/found.json")["images"]) == 1
 
 

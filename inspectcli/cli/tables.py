@@ -1,5 +1,6 @@
 """Results for people to read."""
 
+import io
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -30,7 +31,11 @@ def print_table(rows: Iterable[Sequence[object]], heads: Sequence[str] = ()) -> 
         table.add_column(head, justify="right" if heads and number else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(cell, row))
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 1000).print(table)
+    # Given stdout itself, rich would end a closed pipe with exit 1, which is that of a failed gate.
+    text, shown = io.StringIO(), sys.stdout.isatty()
+    plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
+    Console(file=text, force_terminal=shown, width=None if shown else 1000, **plain).print(table)
+    sys.stdout.write(text.getvalue())
 
 
 def print_figures(figures: Mapping[str, Any]) -> None:

@@ -13,7 +13,7 @@ from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
 from inspectcli.io import exif, jsonl, listing, pictures
 from inspectcli.io.facts import Paths
-from inspectcli.io.files import absolute, publish, read_bytes, refuse_overwrite, scratch, writing
+from inspectcli.io.files import absolute, read_bytes, refuse_overwrite, scratch, writing
 from inspectcli.io.labels import coco_writer, exports, sniff
 from inspectcli.io.saving import file_name, save_pictures
 from inspectcli.io.staging import ANNOTATIONS, Staging, staged
@@ -85,8 +85,7 @@ def _to_file(stream: Stream, failures: Failures, path: Path, kind: str, threads:
         (coco_writer if kind == "coco" else jsonl).write(stream, records, out, Paths(path.parent))
         if failures.succeeded or not failures.errors or not path.exists():
             refuse_overwrite(path, stream.header.inputs)
-            staging.commit()
-            publish(path, out)
+            staging.commit_with(path, out)
 
 
 def _to_folder(stream: Stream, failures: Failures, folder: Path, kind: str | None, threads: int | None) -> None:

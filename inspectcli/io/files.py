@@ -3,17 +3,18 @@
 import json
 import os
 import re
-import secrets
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 from xml.etree.ElementTree import Element, ParseError
 
 import defusedxml.ElementTree
 import msgspec
+from filelock import FileLock
 
 from inspectcli.core.errors import InputError
 
@@ -60,11 +61,31 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: cannot write: {error.strerror}; make room, or write somewhere else") from error
 
 
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Take turns with other runs, making the folder if need be. The lock of a killed run holds nobody up."""
+    with FileLock(path):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                path.unlink()
+
+
+def require_replaceable(path: Path) -> None:
+    """A rename would replace a device, or a file that its owner has protected, as readily as any other."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, where a file is to be written; move it, or give another name")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a device or a pipe; give a file name")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InputError(f"{path}: cannot write: it is read-only; allow writing to it, or write somewhere else")
+
+
 def scratch(path: Path) -> IO[bytes]:
     """A nameless file in the folder of `path`. It vanishes however the process ends."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; give a file name")
     with writing(path):
+        require_replaceable(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         return tempfile.TemporaryFile(dir=path.parent)
 
@@ -72,23 +93,31 @@ def scratch(path: Path) -> IO[bytes]:
 def publish(path: Path, *parts: bytes | IO[bytes]) -> None:
     """Replace `path` with the parts, one after another, in one step."""
     path = path.resolve()
-    temporary = path.with_name(f".inspect-{secrets.token_hex(6)}.part")
-    with writing(path):
+    # Each run for one path uses the same name, and so clears away what a killed one left.
+    temporary = path.with_name(f".inspect-{zlib.crc32(os.fsencode(path.name)):08x}.part")
+    with writing(path), locked(temporary.with_suffix(".lock")):
         try:
-            with temporary.open("xb") as file:
-                for part in parts:
-                    if isinstance(part, bytes):
-                        file.write(part)
-                    else:
-                        part.seek(0)
-                        shutil.copyfileobj(part, file)
-                file.flush()
-                os.fsync(file.fileno())
-            if path.exists():
-                shutil.copymode(path, temporary)
+            temporary.unlink(missing_ok=True)
+            write_new(temporary, path, *parts)
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def write_new(temporary: Path, path: Path, *parts: bytes | IO[bytes]) -> None:
+    """Write the file that is to replace `path`, through to the disk and with its permissions."""
+    require_replaceable(path)
+    with temporary.open("xb") as file:
+        for part in parts:
+            if isinstance(part, bytes):
+                file.write(part)
+            else:
+                part.seek(0)
+                shutil.copyfileobj(part, file)
+        file.flush()
+        os.fsync(file.fileno())
+    if path.exists():
+        shutil.copymode(path, temporary)
 
 
 def read_text(path: Path) -> str:

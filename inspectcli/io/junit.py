@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from inspectcli.core.errors import InputError
-from inspectcli.io.files import publish, read_bytes, scratch
+from inspectcli.io.files import publish, read_bytes
 
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 SUITE = "inspect evaluate"
@@ -29,5 +29,4 @@ def write(path: Path, gates: Mapping[str, str | None], figures: Mapping[str, obj
         if message is not None:
             SubElement(case, kind, message=message).text = message
     indent(root)
-    scratch(path).close()
     publish(path, NOT_XML.sub("\ufffd", tostring(root, "unicode", xml_declaration=True)).encode() + b"\n")

@@ -4,23 +4,26 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from filelock import FileLock, Timeout
 
 from inspectcli.core.errors import InputError
-from inspectcli.io.files import writing
+from inspectcli.io import swap
+from inspectcli.io.files import locked, publish, require_replaceable, write_new, writing
 
 PREFIX = ".inspect-staging-"
+LOCK = ".inspect-lock"
 ANNOTATIONS = "annotations.json"
 
 
 def safe_name(name: str) -> PurePosixPath:
     """A relative name that stays inside any folder, and that no listing hides."""
     parts = [re.sub(r'^\.|[:*?"<>|\x00-\x1f]', "_", part) for part in re.split(r"[/\\]", name) if part.strip(".")]
-    return PurePosixPath(*parts or ["picture"])
+    return PurePosixPath(*(f"_{part}" if part == swap.UNFINISHED else part for part in parts or ["picture"]))
 
 
 class Staging:
@@ -31,6 +34,8 @@ class Staging:
         self.files: Path | None = None
         self.names: dict[str, PurePosixPath] = {}
         self.sources: set[str] = set()
+        self.outdated: Callable[[], Iterable[Path]] = tuple
+        """Looks at the folder when no other run can change it, and names files to remove, or refuses the commit."""
 
     def claim(self, name: str | PurePosixPath, *, unique_stem: bool = False) -> PurePosixPath:
         """Reserve a name, numbering it if it is taken, on a disk that ignores case too."""
@@ -47,8 +52,7 @@ class Staging:
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file; DEST must be -, a *.json or *.jsonl file, or a folder")
         home = self.folder if self.folder.exists() else self.folder.parent
-        with writing(self.folder):
-            home.mkdir(parents=True, exist_ok=True)
+        with writing(self.folder), locked(home / LOCK):
             _sweep(home)
             hidden = Path(tempfile.mkdtemp(prefix=PREFIX, dir=home))
             self.cleanup.callback(shutil.rmtree, hidden, ignore_errors=True)
@@ -73,34 +77,38 @@ class Staging:
             self.place(name).write_bytes(data)
 
     def commit(self) -> None:
-        if (files := self.files) is None:
+        """Put the files in place. Of two runs that come to this together, one waits for the other."""
+        if self.files is None:
             return
-        with writing(self.folder):
-            if not self.folder.exists():
-                files.rename(self.folder)
+        if not self.folder.exists():
+            with suppress(OSError):  # Another run may have made it just now.
+                self.files.rename(self.folder)
                 return
-            names = [name for name in self.names.values() if (files / name).exists()]
-            self._check(names)
-            # The index leaves first and comes last, so a folder caught between two runs never claims to be whole.
-            index = self.folder / ANNOTATIONS
-            if (files / ANNOTATIONS).exists() and index.exists():
-                index.replace(previous := index.with_name(f".{ANNOTATIONS}.previous"))
-            else:
-                previous = None
-            for name in sorted(names, key=lambda name: str(name) == ANNOTATIONS):
-                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (files / name).replace(self.folder / name)
-            if previous:
-                previous.unlink()
+        self._swap(self.files)
 
-    def _check(self, names: list[PurePosixPath]) -> None:
+    def commit_with(self, index: Path, content: IO[bytes]) -> None:
+        """Commit, and replace `index`, a file beside the folder that names these files and never another run's."""
+        if self.files is None:
+            return publish(index, content)
+        with writing(index):
+            write_new(ready := self.files.with_name("index"), index, content)
+        return self._swap(self.files, (ready, index.resolve()))
+
+    def _swap(self, files: Path, index: swap.Move | None = None) -> None:
+        with writing(self.folder), locked(self.folder / LOCK):
+            swap.finish_stopped(self.folder, files.parent)
+            self._check([self.folder / name for name in swap.names_in(files)])
+            swap.swap(self.folder, files, list(self.outdated()), index)
+
+    def _check(self, targets: list[Path]) -> None:
         sources = {os.path.realpath(path) for path in self.sources}
-        for name in names:
-            target = self.folder / name
+        for parent in {target.parent for target in targets}:
+            if not parent.resolve().is_relative_to(self.folder):
+                raise InputError(f"{parent} lies behind a link; move it, or write to another folder")
+        for target in filter(os.path.lexists, targets):
             if os.path.realpath(target) in sources:
                 raise InputError(f"{target} is an input and would be overwritten; write to another folder")
-            if target.is_dir() or not target.parent.resolve().is_relative_to(self.folder):
-                raise InputError(f"{target} is a folder, or lies behind a link; move it, or write to another folder")
+            require_replaceable(target)
 
 
 @contextmanager
@@ -112,9 +120,6 @@ def staged(folder: Path) -> Iterator[Staging]:
 
 def _sweep(home: Path) -> None:
     """Remove what killed runs left. A live run holds its lock."""
-    for files in home.glob(f"{PREFIX}*/files"):
-        try:
-            with FileLock(files.with_name("lock"), blocking=False):
-                shutil.rmtree(files.parent, ignore_errors=True)
-        except Timeout, OSError:
-            continue
+    for hidden in home.glob(f"{PREFIX}*"):
+        with suppress(Timeout, OSError), FileLock(hidden / "lock", blocking=False):
+            shutil.rmtree(hidden, ignore_errors=True)

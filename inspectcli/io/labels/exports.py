@@ -1,17 +1,20 @@
 """Writing a set as YOLO, VOC or masks, and saying what the format could not hold."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from inspectcli.core.errors import InputError, some
 from inspectcli.core.records import PIECE, Record
 from inspectcli.core.stream import Failures, Stream
+from inspectcli.io import listing
 from inspectcli.io.labels import mask_folder, voc, yolo
-from inspectcli.io.labels.tree import LAYOUT, PARTS, plain_name
+from inspectcli.io.labels.tree import LAYOUT, PARTS, class_list, plain_name
 from inspectcli.io.saving import file_name, save_pictures
 from inspectcli.io.staging import Staging
 
@@ -54,12 +57,38 @@ def write(stream: Stream, staging: Staging, kind: str, failures: Failures, threa
             staging.write(staging.claim(f"{part}/{layout.labels}/{within.as_posix()}"), layout.document(held, classes))
     classes = stream.header.names
     _write_classes(staging, mask_folder.numbered(classes) if kind == "masks" else classes)
+    staging.outdated = lambda: _refuse_mixing(staging, kind)
     if kind == "yolo":
         staging.write(staging.claim("data.yaml"), yolo.data_yaml(classes, parts - {""}))
     if lost := +lost:
         log.warning(
             "%s cannot hold: %s. COCO holds everything", kind, "; ".join(f"{what} ({n})" for what, n in lost.items())
         )
+
+
+def _refuse_mixing(staging: Staging, kind: str) -> list[Path]:
+    """Labels that are in the folder may stay only if they mean what they did, and no picture is in two parts."""
+    assert staging.files
+    layout, folder = LAYOUTS[kind], staging.folder
+    pictures = _stems(staging.files, layout.pictures)
+    staying = _stems(folder, layout.labels) - _stems(staging.files, layout.labels)
+    stems = {stem for _, stem in pictures}
+    if clashing := sorted(os.path.join(part, layout.labels, stem) for part, stem in staying if stem in stems):
+        raise InputError(
+            f"{folder}: has labels for {some(clashing, 3)}, which are now unlabelled or in another part; "
+            "write to a new folder"
+        )
+    if staying and kind != "voc" and (listed := folder / "classes.txt").is_file():
+        old, new = class_list(listed), class_list(staging.files / listed.name)
+        if new[: len(old)] != old:
+            raise InputError(f"{listed}: numbers the classes of the labels there in another way; write to a new folder")
+    return []
+
+
+def _stems(folder: Path, kind: str) -> set[tuple[str, str]]:
+    """The part and stem of each file in a set's folders of one kind."""
+    parts = [part for part in {"", *PARTS.values()} if (folder / part / kind).is_dir()]
+    return {(part, listing.stem(name)) for part in parts for name in listing.files_in(folder / part / kind)}
 
 
 def _part(record: Record) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from inspectcli.core.errors import InputError, some
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Header, Stream
-from inspectcli.io import listing
+from inspectcli.io import listing, swap
 from inspectcli.io.files import read_text
 from inspectcli.io.labels.attach import attach, tidied
 from inspectcli.io.labels.shapes import Shape, Size, findings_of
@@ -51,7 +51,7 @@ class Tree:
 
     @cached_property
     def _listed(self) -> list[str]:
-        return listing.files_in(self.root)
+        return _files_in(self.root)
 
     def files(self, *suffixes: str) -> list[str]:
         return [name for name in ([self.only] if self.only else self._listed) if listing.suffix(name) in suffixes]
@@ -59,7 +59,7 @@ class Tree:
     @cached_property
     def media(self) -> list[str]:
         """The pictures and videos under `picture_root`."""
-        return listing.media_among(listing.files_in(self.picture_root) if self.options.images else self._listed)
+        return listing.media_among(_files_in(self.picture_root) if self.options.images else self._listed)
 
     @cached_property
     def _index(self) -> dict[tuple[int, str], list[str]]:
@@ -134,6 +134,12 @@ class Tree:
             seen[key] = record
         used = sorted({label for record in records for label in record.findings.labels}, key=listing.natural)
         return Stream(Header(inputs=tuple(self.inputs)).with_classes([*classes, *used]), list(seen.values()))
+
+
+def _files_in(folder: Path) -> list[str]:
+    names = listing.files_in(folder)
+    swap.refuse_unfinished(folder, names)
+    return names
 
 
 def _keys(name: str) -> list[tuple[int, str]]:

@@ -2,11 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from inspectcli.core.errors import InputError
-from inspectcli.io import listing
+from inspectcli.io import listing, swap
 from inspectcli.io.facts import encode
 from inspectcli.io.report import html, tables
 from inspectcli.io.report.contents import Report
@@ -22,7 +22,7 @@ def check(folder: Path, given: object, inputs: Iterable[Path]) -> None:
     """Refuse a folder before any time is spent on it."""
     if str(given) == "-" or (not folder.is_dir() and (folder.exists() or folder.suffix.lower() in FILE_SUFFIXES)):
         raise InputError(f"{given}: a report is several files; name a folder for them")
-    if folder.is_dir() and not html.is_report(folder / PAGE):
+    if folder.is_dir() and not any(map(html.is_report, swap.places_of(folder, PAGE))):
         if taken := [name for name in (PAGE, ANNOTATIONS) if (folder / name).exists()]:
             raise InputError(f"{folder / taken[0]}: is not from a report, so it is not replaced; name another folder")
         if any(map(folder.is_relative_to, inputs)) and listing.files_in(folder):
@@ -53,11 +53,15 @@ def finish(staging: Staging, report: Report, annotations: bytes, *, decimal_comm
     # The marks of a review outlast a new run with another title or scale, but never pass to other findings.
     listed = [(row.number, row.key, row.label, row.review, row.view and row.view.src) for row in report.rows]
     id = hashlib.sha256(encode(listed)).hexdigest()[:20]
-    staging.write(staging.claim("export.js"), html.export_script(annotations, staging.folder, id))
+    staging.write(staging.claim("export.js"), html.export_script(annotations, id))
     staging.write(staging.claim(PAGE), html.page(report, id))
+    staging.outdated = lambda: _earlier_pictures(staging)
     staging.commit()
-    # The pictures of the report that was here before must not go to this one's client.
+
+
+def _earlier_pictures(staging: Staging) -> Iterator[Path]:
+    """Those of the report that was here before must not go to this one's client."""
     for picture in (staging.folder / PICTURES).glob("*.jpg"):
         stale = f"{PICTURES}/{picture.name}" not in staging.names and str(picture) not in staging.sources
         if stale and re.fullmatch(r"[0-9a-f]{20}", picture.stem):
-            picture.unlink()
+            yield picture
