@@ -87,6 +87,20 @@ def test_a_cut_jpeg_that_was_given_an_end_marker_is_not_painted_grey():
         pictures.decode(path)
 
 
+@pytest.mark.parametrize(
+    ("restarts", "sector"), [(0, b""), (1, b""), (1, bytes(4096)), (1, b"\xff" * 4096)], ids=lambda each: str(each)[:7]
+)
+def test_a_jpeg_with_a_bad_sector_fails_and_one_with_a_grey_band_does_not(restarts, sector):
+    pixels = noise(512, 256)
+    pixels[64:128] = 128
+    whole = (path := save("a.jpg", pixels, restart_marker_rows=restarts, optimize=True)).read_bytes()
+    assert pictures.decode(path)[0][96, 9].tolist() == [128] * 3
+    path.write_bytes(whole[:30000] + sector + whole[34096:])
+    for shrink in (1, 4):
+        with pytest.raises(PictureError, match="part of the picture is missing"):
+            pictures.decode(path, shrink)
+
+
 def test_a_picture_beyond_the_limit_is_refused_from_its_header():
     data = bytearray(save("a.png").read_bytes())
     data[16:24] = struct.pack(">II", 30000, 30000)

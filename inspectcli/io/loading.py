@@ -38,9 +38,11 @@ def _misnamed(id: str, path: Path) -> Record | None:
     return Record(id.encode(errors="replace").decode(), None).failed(f"{printable}: the name is not UTF-8; rename it")
 
 
-def _whole(record: Record, shrink: float = 1, grey: bool = False) -> np.ndarray:
-    """The picture or frame that a record is, or is a window on."""
-    if record.decoder:
+def _whole(record: Record, shrink: float = 1, grey: bool = False) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The picture or frame that a record is, or is a window on, and its size before any shrinking."""
+    if record.pixels is not None:
+        pixels = record.pixels
+    elif record.decoder:
         pixels = record.decoder()
     elif record.path is None:
         raise PictureError(f"{record.id}: the record names no picture; give it a path")
@@ -48,9 +50,8 @@ def _whole(record: Record, shrink: float = 1, grey: bool = False) -> np.ndarray:
         pixels = video.frame_at(record.path, record.seconds or 0)
     else:
         pixels, picture = pictures.decode(record.path, shrink, grey)
-        if shrink > 1 and (picture.width, picture.height) != (record.width, record.height):
-            raise PictureError(resized(record.path, (picture.width, picture.height), (record.width, record.height)))
-    return pixels
+        return pixels, (picture.width, picture.height)
+    return pixels, pixels.shape[1::-1]
 
 
 def load_scaled(record: Record, shrink: float = 1, *, grey: bool = False) -> tuple[np.ndarray, Levels]:
@@ -58,13 +59,14 @@ def load_scaled(record: Record, shrink: float = 1, *, grey: bool = False) -> tup
 
     The pixels may come up to `shrink` times smaller than the record. With `grey`, they may come without colour.
     """
-    whole = pixels = _whole(record, 1 if record.window else shrink, grey) if record.pixels is None else record.pixels
+    whole, size = _whole(record, 1 if record.window else shrink, grey)
+    pixels = whole
     if record.window and record.pixels is None:
         left, top, right, bottom = record.window
         pixels = whole[top:bottom, left:right]
-    reduced = shrink > 1 and not record.window and not record.decoder and record.pixels is None
-    if pixels.shape[:2] != (record.height, record.width) and not reduced:
-        raise PictureError(resized(record.path or record.id, pixels.shape[1::-1], (record.width, record.height)))
+        size = pixels.shape[1::-1]
+    if size != (record.width, record.height):
+        raise PictureError(resized(record.path or record.id, size, (record.width, record.height)))
     known = pixels.dtype != np.uint8 and record.attributes.get("levels")
     return pixels, (known[0], known[1]) if known else levels(whole)
 
@@ -99,7 +101,7 @@ def with_decoders(records: Iterable[Record], needed: Callable[[Record], object] 
     def shared(run: list[Record]) -> list[Record]:
         if len(run) > 1 and run[0].status != "failed":
             with suppress(PictureError):  # Each record will meet it again, and fail.
-                pixels = _whole(run[0])
+                pixels, _ = _whole(run[0])
                 return [replace(record, decoder=lambda: pixels) for record in run]
         return run
 

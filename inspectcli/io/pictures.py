@@ -29,7 +29,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # Of damaged tags, without naming the file.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
-JPEG_END = b"\xff\xd9"
+JPEG_END, JPEG_RESTARTS = b"\xff\xd9", b"\xff\xdd\x00\x04"
 REDUCED = {1: 0, 2: cv2.IMREAD_REDUCED_GRAYSCALE_2, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4}
 REDUCED |= {8: cv2.IMREAD_REDUCED_GRAYSCALE_8}
 
@@ -116,10 +116,10 @@ def decode(path: Path, shrink: float = 1, grey: bool = False) -> tuple[np.ndarra
 
 def decode_bytes(data: bytes, name: object, shrink: float = 1, grey: bool = False) -> tuple[np.ndarray, Picture]:
     """As `decode`, from a file's content."""
-    with opened(io.BytesIO(data), name) as image:
+    with opened(file := io.BytesIO(data), name) as image:
         picture = _header(image)
         if image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L"):
-            pixels = _decode_jpeg(data, "L" if grey else image.mode, shrink)
+            pixels = _decode_jpeg(data, file.tell(), "L" if grey else image.mode, shrink)
         elif image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[:1]):
             pixels = _opencv(data, cv2.IMREAD_UNCHANGED)  # Pillow would keep only the top 8 bits of deep colour.
             if pixels.ndim == 3:
@@ -136,13 +136,29 @@ def _opencv(data: bytes, flags: int) -> np.ndarray:
     return pixels
 
 
-def _decode_jpeg(data: bytes, mode: str, shrink: float) -> np.ndarray:
-    flags = REDUCED[max(factor for factor in REDUCED if factor <= max(1, shrink))] | cv2.IMREAD_IGNORE_ORIENTATION
-    pixels = _opencv(data, flags | (cv2.IMREAD_COLOR_RGB if mode == "RGB" else cv2.IMREAD_GRAYSCALE))
-    # When its data runs out early, libjpeg paints the rest mid-grey and reports success: a picture with no defects.
-    if np.all(pixels[-1, -1] == 128):
+def _decode_jpeg(data: bytes, start: int, mode: str, shrink: float) -> np.ndarray:
+    """`start` is where the header ends."""
+    factor = max(factor for factor in REDUCED if factor <= max(1, shrink))
+    colour = cv2.IMREAD_COLOR_RGB if mode == "RGB" else cv2.IMREAD_GRAYSCALE
+    pixels = _opencv(data, REDUCED[factor] | cv2.IMREAD_IGNORE_ORIENTATION | colour)
+    if _may_have_gaps(data, start, pixels, 8 // factor):
         _decode_strictly(data)
     return pixels
+
+
+def _may_have_gaps(data: bytes, start: int, pixels: np.ndarray, block: int) -> bool:
+    """libjpeg reports success on damaged data, and gives a picture with no defects where the data was lost.
+
+    It paints mid-grey what it has no data for, up to the end or the next restart marker, and decodes a wiped sector.
+    """
+    if np.all(pixels[-1, -1] == 128):
+        return True
+    if (wiped := data.find(bytes(256), start)) >= 0 and data.find(JPEG_END, start, wiped) < 0:
+        return True
+    if data.find(JPEG_RESTARTS, 0, start) < 0 or len(pixels) < block:
+        return False
+    grey = np.full(pixels.shape[2:] or 1, 128.0)
+    return b"\xff" * 8 * block in cv2.inRange(pixels[block // 2 :: block], grey, grey).tobytes()
 
 
 def _decode_strictly(data: bytes) -> None:
@@ -154,6 +170,8 @@ def _decode_strictly(data: bytes) -> None:
         decoder.decode(av.Packet(data))
     except av.InvalidDataError as error:
         raise EOFError("part of the picture is missing") from error
+    except av.FFmpegError:  # It lacks some rare samplings of colour, which are no damage.
+        return
 
 
 def _decode_with_pillow(image: Image.Image) -> np.ndarray:
