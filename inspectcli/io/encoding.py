@@ -2,6 +2,7 @@
 
 import io
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,12 +12,16 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from inspectcli.core.pixels import without_alpha
+from inspectcli.io.exif import DAMAGE
 from inspectcli.io.pictures import FORMATS, exif_of, opened, xmp_of
 
 QUALITY = 95
 JPEG_XMP = b"http://ns.adobe.com/xap/1.0/\0"
 # The other tags of a file's first directory describe its own pixels: their size, layout and orientation.
 KEPT_TAGS = [ExifTags.Base[name] for name in ("Make", "Model", "DateTime", "ImageDescription", "Artist", "Copyright")]
+DIRECTORIES = (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo)
+OFFSETS = (ExifTags.IFD.MakerNote, ExifTags.IFD.Interop)
+"""These hold offsets that are wrong in any other file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,16 +41,23 @@ def metadata_of(path: Path | None, modified: int, mark: str) -> Metadata:
         return Metadata(exif.tobytes() if exif else b"")
     with opened(path, path) as image:
         source = exif_of(image)
-        exif.update({tag: source[tag] for tag in KEPT_TAGS if tag in source})
-        for directory in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo):
-            if tags := dict(source.get_ifd(directory)):
-                # Maker notes and the interoperability block hold offsets that are wrong in any other file.
-                for tag in (ExifTags.IFD.MakerNote, ExifTags.IFD.Interop):
-                    tags.pop(tag, None)
-                exif[directory] = tags
+        for tag in filter(source.__contains__, (*KEPT_TAGS, *DIRECTORIES)):
+            with suppress(*DAMAGE):
+                exif[tag] = _writable(source, tag)
         xmp = re.sub(rb'(tiff:Orientation(?:="|>))\d', rb"\g<1>1", xmp_of(image))
         profile = image.info.get("icc_profile") if image.mode not in ("CMYK", "LAB") else None
         return Metadata(exif.tobytes() if exif else b"", xmp, profile or b"")
+
+
+def _writable(source: Image.Exif, tag: int) -> object:
+    """A tag's value, or a directory's tags. One that is damaged raises here, and costs the picture no others."""
+    trial = Image.Exif()
+    if tag in DIRECTORIES:
+        trial[tag] = {key: value for key, value in source.get_ifd(tag).items() if key not in OFFSETS}
+    else:
+        trial[tag] = source[tag]
+    trial.tobytes()
+    return trial[tag]
 
 
 def holds(suffix: str, pixels: np.ndarray) -> bool:

@@ -25,7 +25,7 @@ DJI = {
     for axis in ("Yaw", "Pitch", "Roll")
 }
 DJI_VALUE = re.compile(rb"""drone-dji:(\w+)\s*(?:=\s*["']|>)\s*([-+]?\d+(?:\.\d+)?)""")
-DAMAGE = (ValueError, TypeError, KeyError, AttributeError, OSError, SyntaxError, struct.error)
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, OSError, SyntaxError, struct.error)
 """A damaged tag is no reason to refuse the picture."""
 
 

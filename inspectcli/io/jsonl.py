@@ -13,7 +13,7 @@ import numpy as np
 from inspectcli.core.errors import InputError
 from inspectcli.core.records import Findings, Record, Rle
 from inspectcli.core.stream import Header, Stream
-from inspectcli.io import facts
+from inspectcli.io import facts, notes
 from inspectcli.io.facts import Paths, RecordFacts, Side, encode
 from inspectcli.io.pictures import MAX_PIXELS
 
@@ -151,7 +151,9 @@ class Reader:
         if isinstance(line, HeaderLine):
             if self.count is not None:
                 self._cut(f"line {self.number} starts a stream, but the one before has no trailer")
-            self.header = self.header.joined(facts.header_from(msgspec.json.decode(text), place))
+            self.header = self.header.joined(
+                notes.checked_header(facts.header_from(msgspec.json.decode(text), place), place)
+            )
             self.count = 0
         elif self.count is None:
             raise InputError(f"{place}: no stream header comes before this line; keep the header when filtering")
@@ -166,7 +168,7 @@ class Reader:
             if line.pixels and pixels is None:
                 return None
             self.count += 1
-            return self._record(line, pixels)
+            return notes.checked(self._record(line, pixels), place)
         return None
 
     def _pixels(self, line: PixelsLine, place: str) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def read_kernel(path: Path) -> np.ndarray:
             for line in read_bytes(path).decode("utf-8-sig").splitlines()
         ]
         return checked(np.array([row for row in rows if row], np.float64), path)
-    except (ValueError, OSError, EOFError) as error:
+    except (ValueError, OSError, EOFError, SyntaxError, TokenError) as error:
         raise InputError(f"{path}: is not a kernel; give a picture, a .npy file or equal rows of numbers") from error
 
 

@@ -107,7 +107,7 @@ def _from_text(
         return "paths", Stream(Header(), _closing(_listed(chain([first], file), name, folder, options), file))
     with file:
         data = first + rest if (rest := file.read()) else first
-    if (options.format or sniff.kind_of_json(data, name)) not in ("coco", "results", None):
+    if not options.format and sniff.is_other_than_coco(data, name):
         if not isinstance(name, Path) or not name.is_file():
             raise InputError(f"{name}: only a stream, paths and COCO can be piped in; give the file as SOURCE")
         return sets.from_file(name, options)

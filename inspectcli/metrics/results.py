@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -35,7 +35,7 @@ class Result:
     resample: Resample
     mistakes: Callable[[], Sequence[Findings]] = list
     """The misses and false alarms on each picture, as `mistaken` marks them."""
-    curves: Callable[[], dict[str, Curve]] = field(default=dict)
+    curves: Callable[[], dict[str, Curve]] = dict
 
 
 def mistaken(findings: Findings, kind: Literal["miss", "false alarm"], reasons: Sequence[str]) -> Findings:

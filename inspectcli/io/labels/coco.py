@@ -12,7 +12,7 @@ import msgspec
 from inspectcli.core.errors import InputError
 from inspectcli.core.records import Findings, Record
 from inspectcli.core.stream import Category, Header, Stream
-from inspectcli.io import facts, listing
+from inspectcli.io import facts, listing, notes
 from inspectcli.io.facts import Paths, RecordFacts
 from inspectcli.io.files import parse_json
 from inspectcli.io.labels.attach import attach, locate
@@ -52,7 +52,11 @@ def read(data: bytes, name: object, folder: Path, options: ReadOptions) -> Strea
     document: Document = parse_json(data, name, Document)
     info = document.info if isinstance(document.info, dict) else {}
     ours = info.get("format") == facts.FORMAT
-    header = facts.header_from(info, name) if ours else Header(about=_about(info, document.licenses))
+    header = (
+        notes.checked_header(facts.header_from(info, name), name)
+        if ours
+        else Header(about=_about(info, document.licenses))
+    )
     if not document.images and not ours:
         raise InputError(f"{name}: lists no images; export it again")
     # A file with no `annotations` at all does not say that its pictures are clean.
@@ -65,7 +69,9 @@ def read(data: bytes, name: object, folder: Path, options: ReadOptions) -> Strea
     found = (rows if ours else rows.with_crowds_settled()).by_image(list(sizes))
     header = replace(header, categories=_categories(document.categories, rows.category_ids))
     folders = [options.images] if options.images else [folder, folder / "images"]
-    if not options.images and folder.name == "annotations":
+    # A review that was made on another machine names its pictures from there, and may have been put in its report.
+    reviewed = any(stage.get("stage") == "review" for stage in header.stages[-1:])
+    if not options.images and (folder.name == "annotations" or reviewed):
         folders += [folder.parent, folder.parent / "images"]
     upright = info.get("contributor") == "Label Studio"
     paths = Paths(folder)
@@ -77,7 +83,7 @@ def read(data: bytes, name: object, folder: Path, options: ReadOptions) -> Strea
             if not ours and record.path in seen:
                 raise InputError(f"{name}: lists {image.file_name} twice; put its labels under one image id")
             seen.add(record.path)
-            yield record
+            yield notes.checked(record, name) if ours else record
         for fields in info.get("placeholders", ()) if ours else ():
             yield _record(_image(fields, ours, name), Findings.of(), folders, paths, options, ours, upright)
 

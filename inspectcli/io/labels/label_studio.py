@@ -61,11 +61,14 @@ def _record(tree: Tree, path: Path, task: dict[str, Any]) -> Record:
 def _shapes(results: list[dict[str, Any]], stated: Size, size: Size) -> list[Shape]:
     regions: dict[object, dict[str, Any]] = {}
     for number, result in enumerate(results):  # A region's shape and its class may come as two results with one id.
-        regions.setdefault(result.get("id", number), {}).update(result.get("value", {}))
+        if result.get("type") != "relation":
+            regions.setdefault(result.get("id", number), {}).update(result["value"])
     found = []
     for value in regions.values():
         labels = [label for key, own in value.items() if key.endswith("labels") for label in own]
         shape = _shape(value, stated, size)
+        if shape is None and (labels or not value):
+            raise ValueError("a region has no shape")
         if shape is None:
             found += [replace(shapes.whole(size), label=choice) for choice in value.get("choices", ())]
         else:

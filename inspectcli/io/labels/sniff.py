@@ -44,6 +44,12 @@ def kind_of_json(data: bytes, name: object) -> str | None:
     return "labelme" if keys.shapes else "coco" if keys.images else None
 
 
+def is_other_than_coco(data: bytes, name: object) -> bool:
+    """Whether a JSON document is labelme's or Label Studio's. A COCO file is spared the parsing."""
+    suspect = is_list(data) or b'"shapes"' in data or b"\0" in data[:4]
+    return suspect and kind_of_json(data, name) in ("labelme", "labelstudio")
+
+
 def kind_of_xml(path: Path) -> str | None:
     with path.open("rb") as file:
         root = XML_ROOT.search(file.read(4096).replace(b"\0", b""))
@@ -57,6 +63,9 @@ def label_files(tree: Tree) -> dict[str, list[str]]:
     for name in tree.files(".json") if wanted in (None, "coco", "labelme", "labelstudio") else ():
         try:
             data = read_bytes(tree.root / name)
+            if name == ANNOTATIONS and data.startswith(b'{"images":'):
+                found["coco"].append(name)
+                continue
             if not data and not tree.pictures_named(name):  # Such as the file that this run's output is redirected to.
                 log.warning("%s: is empty, so no labels are read from it", tree.root / name)
                 continue
