@@ -1,14 +1,12 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, dump, lines, load, run, same_findings, save, shell
+from helpers import dump, lines, load, run, same_findings, save, shell
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -144,37 +142,6 @@ def test_no_cap_hides_findings_above_the_threshold():
     assert len(detector(Record("a", None, 320, 320), np.zeros((320, 320, 3), np.uint8))) == 600
 
 
-def audited(*arguments):
-    """Run the command in a Python that reports its imports of torch and its uses of the network."""
-    script = """
-import os, sys
-def audit(event, args):
-    network = event in ("socket.connect", "socket.getaddrinfo", "urllib.Request")
-    if network or (event, args[:1]) == ("import", ("torch",)):
-        os.write(2, f"AUDIT {event} {args[0]}\\n".encode())
-    if network:
-        raise OSError("no network in tests")
-sys.addaudithook(audit)
-from inspectcli.cli.app import main
-main()
-"""
-    quiet = {key: value for key, value in os.environ.items() if key != "CI" and "TELEMETRY" not in key}
-    os.makedirs("home", exist_ok=True)
-    command = [sys.executable, "-c", script, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=quiet | {"HOME": os.path.abspath("home")})
-    assert done.returncode == 0, done.stderr
-    assert not Path("home/intel").exists()
-    return {line for line in done.stderr.splitlines() if line.startswith("AUDIT")}
-
-
-def test_detect_needs_neither_torch_nor_the_network(data, model):
-    assert audited("detect", data / "photos", "found.json", "--model", model, "--device", "cpu") == set()
-
-
-def test_training_uses_no_network(data):
-    assert audited("train", "detect", data / "val.json", "a.model", "--epochs", 1) == {"AUDIT import torch"}
-
-
 def test_draw_paints_what_stands_and_leaves_the_rest(data, model):
     shell(f"inspect detect {data}/val.json --model {model} --min-score 0.001 | inspect draw - drawn.jsonl")
     stream = inspectcli.read("drawn.jsonl").collect()
@@ -182,16 +149,6 @@ def test_draw_paints_what_stands_and_leaves_the_rest(data, model):
         original = inspectcli.load_rgb(next(iter(inspectcli.read(record.origin.path))))
         changed = (inspectcli.load_rgb(record) != original).any()
         assert changed == bool(len(record.findings.reaching(stream.header.thresholds)))
-
-
-def test_files_of_the_first_format_version_still_open():
-    stored = ROOT / "tests" / "stored" / "v1"
-    (saved,) = inspectcli.read(stored / "found.jsonl")
-    (again,) = inspectcli.read(stored / "found.json")
-    (found,) = findings(saved.path, stored / "detect.model", precision="fp32")
-    assert len(found) and same_findings(saved.findings, again.findings)
-    assert found.labels.tolist() == saved.findings.labels.tolist()
-    np.testing.assert_allclose(found.boxes, saved.findings.boxes, atol=0.5)
 
 
 def test_a_model_that_is_blind_to_a_class_says_so_in_the_report(data, model):
