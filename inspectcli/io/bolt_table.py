@@ -3,6 +3,7 @@
 import csv
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -43,8 +44,9 @@ def is_table(source: object) -> bool:
 
 def read(path: Path) -> list[Row]:
     lines = read_text(path).splitlines()
-    table = csv.DictReader(lines, delimiter=max(",;\t", key="".join(lines[:1]).count), restval="")
-    heads = {head.strip().lower(): head for head in table.fieldnames or ()}
+    delimiter = max(",;\t", key="".join(lines[:1]).count)
+    table = csv.DictReader(lines, delimiter=delimiter, restval="")
+    heads = {"_".join(re.findall(r"\w+", head.lower())): head for head in table.fieldnames or ()}
     named = {key: next((heads[name] for name in names if name in heads), None) for key, names in COLUMNS.items()}
     if not named["picture"] or not (named["status"] or named["turn"]):
         raise InputError(
@@ -55,23 +57,25 @@ def read(path: Path) -> list[Row]:
     for line in table:
         cells = {key: line[head].strip() if head else "" for key, head in named.items()}
         if any(cells.values()):
-            rows.append(_row(cells, f"{path}:{table.line_num}"))
+            rows.append(_row(cells, f"{path}:{table.line_num}", delimiter))
     return rows
 
 
-def _row(cells: dict[str, str], place: str) -> Row:
+def _row(cells: dict[str, str], place: str, delimiter: str) -> Row:
     def number(key: str) -> float | None:
         if not cells[key]:
             return None
+        if delimiter == "," and re.fullmatch(r"[1-9]\d?,\d{3}", cells[key]):
+            raise InputError(f"{place}: the comma in {cells[key]} could mean thousands; drop it, or use a point")
         with suppress(ValueError):
-            if math.isfinite(value := float(cells[key].replace(",", "."))):
+            if math.isfinite(value := float(cells[key].replace(",", ".").replace("\N{MINUS SIGN}", "-"))):
                 return value
         raise InputError(f"{place}: {cells[key]} is not a number; correct it, or leave the cell empty")
 
-    x, y, status = number("x"), number("y"), cells["status"].lower()
+    x, y, status = number("x"), number("y"), cells["status"].lower().removesuffix(".0")
     attributes = {"status": WORDS.get(status, status), "rotation_deg": number("turn")}
     centre = None if x is None or y is None else (x, y)
-    return Row(place, cells["picture"], cells["bolt"], centre, attributes, cells["before"])
+    return Row(place, cells["picture"], cells["bolt"].removesuffix(".0"), centre, attributes, cells["before"])
 
 
 def records(rows: Sequence[Row], found: Sequence[Record]) -> list[Record]:

@@ -9,7 +9,7 @@ import numpy as np
 from inspectcli.core.errors import InputError, PictureError
 from inspectcli.core.pixels import without_alpha
 from inspectcli.io import pictures
-from inspectcli.io.files import read_bytes
+from inspectcli.io.files import read_text
 
 SUFFIXES = (".npy", ".csv", ".txt", *pictures.FORMATS)
 """The most exact first."""
@@ -36,13 +36,17 @@ def read_kernel(path: Path) -> np.ndarray:
     try:
         if path.suffix.lower() == ".npy":
             return checked(np.asarray(np.load(path, mmap_mode="r")), path)
-        rows = [
-            re.findall(r"[^,;\s]+", line.partition("#")[0])
-            for line in read_bytes(path).decode("utf-8-sig").splitlines()
-        ]
-        return checked(np.array([row for row in rows if row], np.float64), path)
+        return checked(_table(read_text(path)), path)
     except (ValueError, OSError, EOFError, SyntaxError, TokenError) as error:
         raise InputError(f"{path}: is not a kernel; give a picture, a .npy file or equal rows of numbers") from error
+
+
+def _table(text: str) -> np.ndarray:
+    """Beside semicolons or tabs, a comma is a decimal sign. A spreadsheet's #N/A is no comment."""
+    text = re.sub(r"#(?![A-Z]+[/!?]).*", "", text).replace(";", "\t")
+    text = text.replace(",", ".") if "\t" in text else text.replace(",", "\t")
+    lines = [line.rstrip() for line in text.splitlines() if line.strip()] or ["none"]
+    return np.loadtxt(lines, delimiter="\t" if "\t" in text else None, quotechar='"', comments=None, ndmin=2)
 
 
 def kernel_for(folder: Path, name: str) -> np.ndarray:

@@ -1,6 +1,7 @@
 """`check`: what a labelled set holds, and what is wrong with it."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -81,10 +82,12 @@ def _box_faults(record: Record) -> Iterator[Fault]:
 def _name_faults(names: Sequence[str]) -> Iterator[Fault]:
     spellings = defaultdict(list)
     for name in names:
-        spellings[re.sub(r"[\s_-]+", "", name).casefold()].append(name)
+        spellings[re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()].append(name)
     for alike in spellings.values():
         if len(alike) > 1:
-            yield _fault("class_names", f"the classes {' and '.join(map(repr, alike))} differ only in case or spacing")
+            yield _fault(
+                "class_names", f"the classes {' and '.join(map(repr, alike))} differ only in case, spacing or encoding"
+            )
 
 
 def _copy_faults(records: Sequence[Record], signatures: np.ndarray) -> Iterator[Fault]:

@@ -77,4 +77,5 @@ def _shape(entry: dict[str, Any], size: Size) -> Shape:
     attributes = {flag: True for flag, value in (entry.get("flags") or {}).items() if value}
     if entry.get("description"):
         attributes["description"] = entry["description"]
-    return replace(shape, label=str(entry["label"]), attributes=attributes, group=entry.get("group_id"))
+    label = "" if entry["label"] is None else str(entry["label"])
+    return replace(shape, label=label, attributes=attributes, group=entry.get("group_id"))
