@@ -138,6 +138,14 @@ def test_a_new_report_replaces_the_old_one_and_nothing_else():
     assert Path("report/letter.txt").exists() and [record.id for record in inspectcli.read("report")] == ["bb.jpg"]
 
 
+def test_no_other_stage_replaces_a_reports_list_of_defects():
+    inspectcli.report(stream(picture("a.jpg", ("crack", [1, 1, 20, 20], 0.9))), "report")
+    before = snapshot("report")
+    with pytest.raises(InputError, match="holds a report"):
+        inspectcli.write(stream(picture("b.jpg")), "report")
+    assert snapshot("report") == before
+
+
 def test_a_report_names_no_folder_of_the_machine(tmp_path):
     old = picture("old.jpg")
     before = {"path": str(old.path), "relative": "old.jpg", "box": [1, 1, 20, 20], "size": [96, 64]}

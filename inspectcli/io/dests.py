@@ -15,6 +15,7 @@ from inspectcli.io import exif, jsonl, listing, pictures
 from inspectcli.io.facts import Paths
 from inspectcli.io.files import absolute, read_bytes, refuse_overwrite, scratch, writing
 from inspectcli.io.labels import coco_writer, exports, sniff
+from inspectcli.io.report import is_report
 from inspectcli.io.saving import file_name, save_pictures
 from inspectcli.io.staging import ANNOTATIONS, Staging, staged
 
@@ -91,6 +92,8 @@ def _to_file(stream: Stream, failures: Failures, path: Path, kind: str, threads:
 def _to_folder(stream: Stream, failures: Failures, folder: Path, kind: str | None, threads: int | None) -> None:
     if any(map(folder.is_relative_to, stream.header.inputs)) and folder.is_dir() and listing.files_in(folder):
         raise InputError(f"{folder}: is part of the SOURCE, so its files count as inputs; write to a new folder")
+    if kind in (None, "coco") and is_report(folder):  # Its annotations.json is the history of the open defects.
+        raise InputError(f"{folder}: holds a report, whose {ANNOTATIONS} would be lost; write to another folder")
     with writing(folder), staged(folder) as staging:
         if kind in exports.LAYOUTS:
             exports.write(stream, staging, kind, failures, threads)

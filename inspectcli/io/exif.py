@@ -9,7 +9,6 @@ from typing import Any
 
 from PIL import ExifTags, Image
 
-ENHANCED = "inspect enhance"
 MARK = re.compile(r"inspect(?: deblur=(\d+(?:\.\d+)?))?( enhance)?")
 """The EXIF Software tag of a picture that `deblur` or `enhance` changed, so that neither is done to it again."""
 

@@ -17,6 +17,7 @@ from inspectcli.io.facts import Paths
 from inspectcli.io.files import absolute, writing
 from inspectcli.io.labels import coco_writer
 from inspectcli.io.loading import with_decoders
+from inspectcli.io.report import PAGE
 from inspectcli.io.report import folder as report_folder
 from inspectcli.io.report.contents import Report
 from inspectcli.io.staging import ANNOTATIONS, Staging, staged
@@ -75,7 +76,7 @@ def report(
             coco_writer.write(Stream(described, []), failures.watch(_taken(entries, tally, staging)), out, Paths(path))
         rows = sorted(tally.rows, key=lambda row: row.number)
         result = Report(settings["title"], described(), settings, tally.coverage, tally.photos, rows)
-        if result.coverage.checked or not (path / report_folder.PAGE).exists():
+        if result.coverage.checked or not (path / PAGE).exists():
             staging.protect(*stream.header.inputs, *earlier)
             report_folder.finish(staging, result, index.read_bytes(), decimal_comma=decimal_comma)
             _summarise(result, Path(folder))
@@ -148,7 +149,7 @@ def _summarise(result: Report, folder: Path) -> None:
     coverage = result.coverage
     log.info(
         "wrote %s: %s; %s checked, %d clean",
-        *(folder / report_folder.PAGE, counted(len(result.rows), "defect")),
+        *(folder / PAGE, counted(len(result.rows), "defect")),
         *(counted(coverage.checked, "picture"), coverage.clean),
     )
     if coverage.unchecked and coverage.checked:

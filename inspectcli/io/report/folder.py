@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from inspectcli.core.errors import InputError
-from inspectcli.io import listing, swap
+from inspectcli.io import listing
 from inspectcli.io.facts import encode
-from inspectcli.io.report import html, tables
+from inspectcli.io.report import PAGE, html, is_report, tables
 from inspectcli.io.report.contents import Report
 from inspectcli.io.staging import ANNOTATIONS, Staging
 
-PAGE = "index.html"
 PICTURES = f"{ANNOTATIONS}.pictures"
 """So named, it is passed over when a folder with a report in it is read as a SOURCE."""
 FILE_SUFFIXES = (".html", ".csv", ".geojson", ".json", ".jsonl", ".pdf")
@@ -22,7 +21,7 @@ def check(folder: Path, given: object, inputs: Iterable[Path]) -> None:
     """Refuse a folder before any time is spent on it."""
     if str(given) == "-" or (not folder.is_dir() and (folder.exists() or folder.suffix.lower() in FILE_SUFFIXES)):
         raise InputError(f"{given}: a report is several files; name a folder for them")
-    if folder.is_dir() and not any(map(html.is_report, swap.places_of(folder, PAGE))):
+    if folder.is_dir() and not is_report(folder):
         if taken := [name for name in (PAGE, ANNOTATIONS) if (folder / name).exists()]:
             raise InputError(f"{folder / taken[0]}: is not from a report, so it is not replaced; name another folder")
         if any(map(folder.is_relative_to, inputs)) and listing.files_in(folder):

@@ -15,16 +15,8 @@ from inspectcli.core.palette import class_colour
 from inspectcli.io.facts import encode
 from inspectcli.io.report.contents import Report
 
-MARK = b'<meta name="generator" content="inspect report">'
 SCRIPTS = ("shared.js", "cards.js", "plots.js", "review.js", "list.js", "viewer.js", "keys.js")
 UNITS = {"size": " px", "speed": " m/s", "max_turn": "°", "overlap": " px", "block": " px"}
-
-
-def is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return MARK in file.read(1024)
 
 
 def export_script(annotations: bytes, id: str) -> bytes:
