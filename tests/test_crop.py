@@ -4,7 +4,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from helpers import coco, load, noise, random_boxes, run, same_findings, save, shell
+from helpers import coco, lines, load, noise, random_boxes, run, same_findings, save, shell
 
 import inspectcli
 from inspectcli import Findings, Header, InputError, Record, Stream
@@ -161,3 +161,10 @@ def test_crop_detect_merge_finds_defects_and_leaks_no_truth(data, model):
     shell(f"set -o pipefail; {line}")
     assert all("score" in row and "attributes" not in row for row in load("found.json")["annotations"])
     assert json.loads(run("evaluate", "found.json", "--truth", val, "--json").stdout)["recall"] > 0.7
+
+
+def test_classes_may_be_listed_or_repeated_and_hold_a_comma():
+    classes = ("a", "b", "c, deep", "d")
+    coco("set.json", {save("1.jpg").name: [(name, [20 * at, 5, 9, 9]) for at, name in enumerate(classes)]}, classes)
+    done = run("crop", "set.json", "--mode", "objects", "--margin", 0, "--around", "a, b", "--around", "c, deep")
+    assert [line["window"][0] for line in lines(done.stdout)[1:-1]] == [0, 20, 40]

@@ -8,7 +8,7 @@ from typer import BadParameter, Option
 
 import inspectcli
 from inspectcli.cli import piping
-from inspectcli.cli.options import Dest, Device, Piping, Source, finite
+from inspectcli.cli.options import Dest, Device, Piping, Source, finite, listed
 
 
 def pair(
@@ -24,12 +24,14 @@ def pair(
     max_turn: Annotated[
         float, Option(metavar="DEGREES", callback=finite, help="A bolt that has turned further is loose.")
     ] = 4,
-    target: Annotated[str | None, Option(metavar="NAME,NAME", help="The classes that are bolts. Default: all.")] = None,
+    target: Annotated[
+        list[str] | None, Option(metavar="NAME,NAME", help="The classes that are bolts. Default: all.")
+    ] = None,
     model: Annotated[Path | None, Option(metavar="FILE", help="Also ask a model from `inspect train pair`.")] = None,
     device: Device = "auto",
     pipe: Piping,
 ) -> None:
-    """Find loosened and missing bolts by comparing with earlier visits.
+    """Find bolts that have loosened or gone since earlier visits.
 
     \b
     Example:
@@ -42,7 +44,7 @@ def pair(
     piping.run(
         "pair", source, dest, pipe,
         lambda stream: inspectcli.pair(
-            stream, visits, crops=crops, key=key, max_turn=max_turn, target=target.split(",") if target else (),
+            stream, visits, crops=crops, key=key, max_turn=max_turn, target=listed(target, stream.header.names),
             model=model, device=device, threads=pipe.threads,
         ),
     )  # fmt: skip

@@ -65,7 +65,7 @@ def topo_filter(
     ] = None,
     pipe: Piping,
 ) -> None:
-    """Drop the findings that touch none of the parts they belong to.
+    """Drop findings that touch none of the parts they belong to.
 
     \b
     Example:

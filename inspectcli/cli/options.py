@@ -3,7 +3,7 @@
 import inspect
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
@@ -26,6 +26,11 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
     if not (sides := re.fullmatch(r"([1-9]\d{0,4})(?:x([1-9]\d{0,4}))?", text)):
         raise BadParameter(f"{text} is not a size such as 640 or 640x480", param_hint="--size")
     return int(sides[1]), int(sides[2] or sides[1])
+
+
+def listed(texts: list[str] | None, known: Collection[str] = ()) -> list[str]:
+    """The names in an option that may be repeated and hold commas. A `known` name may have a comma of its own."""
+    return [name for text in texts or () for name in ([text] if text in known else map(str.strip, text.split(",")))]
 
 
 def score_option(help: str) -> Any:

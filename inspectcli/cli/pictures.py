@@ -6,7 +6,7 @@ from typer import Option
 
 import inspectcli
 from inspectcli.cli import piping
-from inspectcli.cli.options import Dest, Piping, Seed, Source, parse_size, score_option
+from inspectcli.cli.options import Dest, Piping, Seed, Source, listed, parse_size, score_option
 
 
 def draw(
@@ -100,7 +100,7 @@ def crop(
     whole: Annotated[bool, Option("--whole", help="grid: keep only tiles that hold a whole object.")] = False,
     around: Annotated[
         list[str] | None,
-        Option(metavar="CLASS", help="The class of the objects to crop for. Repeatable. Default: all."),
+        Option(metavar="NAME,NAME", help="The classes of the objects to crop for. Default: all."),
     ] = None,
     margin: Annotated[
         float, Option(min=0, max=10, metavar="X", help="objects: the border, as a share of the box.")
@@ -119,8 +119,8 @@ def crop(
     piping.run(
         "crop", source, dest, pipe,
         lambda stream: inspectcli.crop(
-            stream, mode, size=tile, overlap=overlap, whole=whole, around=around or (), margin=margin, copies=copies,
-            seed=seed,
+            stream, mode, size=tile, overlap=overlap, whole=whole, around=listed(around, stream.header.names),
+            margin=margin, copies=copies, seed=seed,
         ),
     )  # fmt: skip
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import inspectcli
 from inspectcli.cli import piping
-from inspectcli.cli.options import Reading, Threads, score_option
+from inspectcli.cli.options import Reading, Threads, listed, score_option
 
 
 def report(
@@ -20,7 +20,7 @@ def report(
     ] = None,
     key: Annotated[
         str | None,
-        Option(metavar="PATTERN", help="The part of a picture's name that stays from visit to visit. Default: all."),
+        Option(metavar="REGEX", help="The part of a picture's name that stays from visit to visit. Default: all."),
     ] = None,
     parts: Annotated[
         list[str] | None, Option(metavar="NAME,NAME", help="Classes that are no defects: counted, not listed.")
@@ -38,7 +38,7 @@ def report(
     threads: Threads = None,
     reading: Reading,
 ) -> None:
-    """Write the defect list as findings.csv, findings.geojson and index.html.
+    """Write the defect list as a table, a map layer and a page.
 
     \b
     Example:
@@ -46,10 +46,7 @@ def report(
     """
     visits = [piping.read(visit, reading, format=None, images=None) for visit in history or ()]
     stream = piping.read(source, reading)
-    # A class may have a comma in its own name.
-    names = [
-        name.strip() for text in parts or () for name in ([text] if text in stream.header.names else text.split(","))
-    ]
+    names = listed(parts, stream.header.names)
     inspectcli.report(
         piping.with_progress(stream, "report"), folder, history=visits, key=key, parts=names, mm_per_px=mm_per_px,
         min_score=min_score, title=title, decimal_comma=decimal_comma, threads=threads,

@@ -79,9 +79,9 @@ def evaluate(
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write the gates as JUnit XML.")] = None,
     reading: Reading,
 ) -> None:
-    """Score boxes, masks, classes, restored pictures or bolts against the truth, and gate a release.
+    """Score results against the truth, and gate a release.
 
-    --from, --images and --label-frame describe the truth.
+    It takes boxes, masks, classes, restored pictures or bolts. --from, --images and --label-frame describe the truth.
 
     \b
     Example:

@@ -35,7 +35,7 @@ def print_table(rows: Iterable[Sequence[object]], heads: Sequence[str] = ()) -> 
     text, shown = io.StringIO(), sys.stdout.isatty()
     plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
     Console(file=text, force_terminal=shown, width=None if shown else 1000, **plain).print(table)
-    sys.stdout.write(text.getvalue())
+    sys.stdout.writelines(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
 
 
 def print_figures(figures: Mapping[str, Any]) -> None:

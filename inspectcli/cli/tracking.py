@@ -24,7 +24,7 @@ def track(
     ] = 15,
     piping: Piping,
 ) -> None:
-    """Leave one finding for each physical defect in a video or a folder of frames.
+    """Leave one finding for each defect in a video or its frames.
 
     \b
     Example:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from inspectcli.cli.console import progress_bar
-from inspectcli.cli.options import Device, Reading, Threads
+from inspectcli.cli.options import Device, Reading, Threads, listed
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Training:
         str | None, Option(metavar="NAME", help="A pretrained timm model to download, or a file of its weights.")
     ] = None
     init: Annotated[str | None, Option(metavar="MODEL", help="Fine-tune this model; classes may be new.")] = None
-    classes: Annotated[str | None, Option(metavar="NAME,NAME", help="Learn only these classes.")] = None
+    classes: Annotated[list[str] | None, Option(metavar="NAME,NAME", help="Learn only these classes.")] = None
     recall: Annotated[
         float | None, Option(metavar="X", help="Set the thresholds to reach this recall. Default: the best F2.")
     ] = None
@@ -77,7 +77,7 @@ def train(
 
     read = job_for(task).read
     streams = read(data, **asdict(reading)), read(val, **asdict(reading)) if val else None
-    options = asdict(training) | {"classes": training.classes.split(",") if training.classes else None}
+    options = asdict(training) | {"classes": listed(training.classes, streams[0].header.names) or None}
     with progress_bar(
         total=1, desc="train", delay=0.1, bar_format="{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
     ) as bar:

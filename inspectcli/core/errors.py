@@ -16,7 +16,8 @@ class PicturesFailed(InputError):
     """A job ran to its end, but some of its pictures failed."""
 
     def __init__(self, errors: list[str]) -> None:
-        super().__init__(f"{counted(len(errors), 'picture')} failed and cannot count as checked: {some(errors, 1)}")
+        which = "; the first is" if len(errors) > 1 else ":"
+        super().__init__(f"{counted(len(errors), 'picture')} failed and cannot count as checked{which} {errors[0]}")
         self.errors = errors
 
 

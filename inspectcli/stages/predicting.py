@@ -20,9 +20,7 @@ def model_for(task: str, given: GivenModel) -> Model:
     model = given if isinstance(given, Model) else load_model(given)
     model.require(task)
     if blind := model.manifest.blind_classes():
-        log.warning(
-            "%s: found no %s in validation, so do not trust it to now; train it further", model.path, some(blind)
-        )
+        log.warning("%s: found no %s in validation, so it may miss them all; train it further", model.path, some(blind))
     return model
 
 
