@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from inspectcli.io.dests import write as write
     from inspectcli.io.loading import load_rgb as load_rgb
     from inspectcli.io.model_file import load_model as load_model
+    from inspectcli.io.sharding import shard as shard
     from inspectcli.io.sources import read as read
     from inspectcli.metrics.gates import failed_gates as failed_gates
     from inspectcli.stages.anchors import anchors as anchors
@@ -30,8 +31,10 @@ if TYPE_CHECKING:
     from inspectcli.stages.enhance import enhance as enhance
     from inspectcli.stages.evaluate import evaluate as evaluate
     from inspectcli.stages.merge import merge as merge
+    from inspectcli.stages.on_ray import on_ray as on_ray
     from inspectcli.stages.pair import pair as pair
     from inspectcli.stages.report import report as report
+    from inspectcli.stages.resuming import run as run
     from inspectcli.stages.segment import segment as segment
     from inspectcli.stages.split import split as split
     from inspectcli.stages.topo_filter import topo_filter as topo_filter
@@ -49,6 +52,7 @@ _HOMES = {
     "load_rgb": "io.loading",
     "load_model": "io.model_file",
     "read": "io.sources",
+    "shard": "io.sharding",
     "failed_gates": "metrics.gates",
     "detect": "stages.detect",
     "draw": "stages.draw",
@@ -67,6 +71,8 @@ _HOMES = {
     "pair": "stages.pair",
     "track": "stages.track",
     "report": "stages.report",
+    "run": "stages.resuming",
+    "on_ray": "stages.on_ray",
     "train": "training.train",
 }
 __all__ = list(_HOMES)

@@ -76,6 +76,21 @@ class Piping(Reading):
         str | None, Option(metavar="FORMAT", help="coco, stream, yolo, voc or masks. Default: by DEST's name.")
     ] = None
     threads: Threads = None
+    shard: Annotated[
+        str | None,
+        Option(metavar="I/N", help="Do only part I of N of SOURCE, counted from 1. Joined, they equal one run."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Running(Piping):
+    """How to get through a long job."""
+
+    resume: Annotated[bool, Option("--resume", help="Go on where a stopped run on this DEST left off.")] = False
+    ray: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Run on Ray Data: local, auto or HOST:PORT. --threads is per worker."),
+    ] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

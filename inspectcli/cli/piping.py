@@ -1,15 +1,15 @@
 """Joining a stage to its SOURCE and DEST."""
 
-from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import inspectcli
 from inspectcli.cli.console import counting
-from inspectcli.cli.options import Piping, Reading
+from inspectcli.cli.options import Piping, Reading, Running
 
 if TYPE_CHECKING:
-    from inspectcli.core.stream import Stream
+    from inspectcli.core.stream import Stage, Stream
 
 
 def read(source: str, reading: Reading, **overrides: Any) -> Stream:
@@ -22,7 +22,12 @@ def with_progress(stream: Stream, name: str) -> Stream:
     return stream.then(counting(stream.records(), name, stream.total))
 
 
-def run(name: str, source: str, dest: str, piping: Piping, stage: Callable[[Stream], Stream], **overrides: Any) -> None:
+def run(name: str, source: str, dest: str, piping: Piping, stage: Stage, **overrides: Any) -> None:
     """Read, apply the stage, and write."""
-    stream = stage(read(source, piping, **overrides))
-    inspectcli.write(with_progress(stream, name), dest, format=piping.to, threads=piping.threads)
+    stream, watch = read(source, piping, shard=piping.shard, **overrides), partial(with_progress, name=name)
+    if not isinstance(piping, Running):
+        return inspectcli.write(watch(stage(stream)), dest, format=piping.to, threads=piping.threads)
+    threads = piping.threads
+    if piping.ray is not None:
+        stage, threads = partial(inspectcli.on_ray, stage, address=piping.ray, threads=threads), None
+    return inspectcli.run(stage, stream, dest, resume=piping.resume, format=piping.to, threads=threads, watch=watch)

@@ -45,7 +45,7 @@ def report(
       inspect report found.json report/ --mm-per-px 0.2 --title "Hoist rope, crane 4"
     """
     visits = [piping.read(visit, reading, format=None, images=None) for visit in history or ()]
-    stream = piping.read(source, reading)
+    stream = piping.read(source, reading).whole("report", reading.partial)
     names = listed(parts, stream.header.names)
     inspectcli.report(
         piping.with_progress(stream, "report"), folder, history=visits, key=key, parts=names, mm_per_px=mm_per_px,

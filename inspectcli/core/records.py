@@ -145,7 +145,13 @@ class Record:
     """The picture itself, once a stage has changed it. It then wins over `path`."""
     decoder: Callable[[], np.ndarray] | None = field(default=None, repr=False)
     """A quicker way to the pixels of `path` within this process. It is never saved."""
+    encoded: Path | None = field(default=None, repr=False)
+    """On the way into a DEST: a file that holds the changed picture as DEST wants it, in place of `pixels`."""
+
+    def portable(self) -> Self:
+        """This record without its decoder, which holds a picture's memory and cannot leave the process."""
+        return replace(self, decoder=None) if self.decoder else self
 
     def failed(self, error: object) -> Self:
         """This record marked as failed."""
-        return replace(self, status="failed", error=str(error), pixels=None, decoder=None)
+        return replace(self, status="failed", error=str(error), pixels=None, decoder=None, encoded=None)

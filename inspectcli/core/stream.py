@@ -4,10 +4,13 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from inspectcli.core.errors import InputError, PicturesFailed
 from inspectcli.core.records import Record
+
+if TYPE_CHECKING:
+    from inspectcli.io.media import Media
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,10 @@ class Header:
     """Per class, the score from which a finding counts as a defect."""
     shards: tuple[str, ...] = ()
     """The parts of the source that the stream holds, as 'i/n'; empty for all of it."""
+    shard_source: str = ""
+    """A fingerprint of the whole source, which all its shards have in common."""
+    shard_root: str = ""
+    """The folder that all the ids of the whole source start with."""
     partial: bool = False
     """True once a cut stream has been accepted."""
     about: dict[str, Any] = field(default_factory=dict)
@@ -44,6 +51,11 @@ class Header:
         """The class names, in order."""
         return [category.name for category in self.categories]
 
+    @property
+    def is_part(self) -> bool:
+        """Whether other shards hold the rest of the source."""
+        return self.shards not in ((), ("1/1",))
+
     def with_classes(self, names: Iterable[str]) -> Self:
         """Add the names that are new, under unused ids."""
         known = set(self.names)
@@ -55,6 +67,10 @@ class Header:
         """Note one more stage."""
         return replace(self, stages=(*self.stages, {"stage": name, **settings}))
 
+    def unsharded(self, *, partial: bool) -> Self:
+        """This header for the whole source, or with `partial` for as much of it as there is going to be."""
+        return replace(self, shards=(), shard_source="", shard_root="", partial=self.partial or partial)
+
     def joined(self, other: Header) -> Self:
         """The header of this stream followed by another. Of two thresholds for one class the lower stands."""
         lowest = {name: min(score, self.thresholds.get(name, score)) for name, score in other.thresholds.items()}
@@ -63,6 +79,8 @@ class Header:
             stages=(*self.stages, *(stage for stage in other.stages if stage not in self.stages)),
             thresholds=self.thresholds | lowest,
             shards=tuple(dict.fromkeys(self.shards + other.shards)),
+            shard_source=self.shard_source or other.shard_source,
+            shard_root=self.shard_root or other.shard_root,
             partial=self.partial or other.partial,
             about=other.about | self.about,
             inputs=tuple(dict.fromkeys(self.inputs + other.inputs)),
@@ -83,6 +101,10 @@ class Stream:
         self._records: Iterable[Record] | None = records
         self.total = len(records) if isinstance(records, list) else total
         """How many records there are, where that is known."""
+        self.media: Media | None = None
+        """The files that the records come straight from, where a run can pass some over without opening them."""
+        self.before: Iterable[Record] = ()
+        """Where this is a later part of a source, the last records before it. A stage may look, but passes none on."""
 
     @property
     def header(self) -> Header:
@@ -100,17 +122,31 @@ class Stream:
 
     def collect(self) -> Stream:
         """Read everything into memory, giving a stream that can be read many times."""
-        records = [replace(record, decoder=None) if record.decoder else record for record in self.records()]
+        records = [record.portable() for record in self.records()]
         return Stream(self.header, records)
 
     def then(self, records: Iterable[Record], change: Callable[[Header], Header] = lambda header: header) -> Stream:
         """The stream that a stage makes of this one, with one record for each of its records."""
         return Stream(lambda: change(self.header), records, self.total)
 
+    def whole(self, user: str, partial: bool = False) -> Stream:
+        """This stream, for a `user` that needs all of its source. With `partial`, a shard is marked as such instead."""
+        if not self.header.shards:
+            return self
+        if self.header.is_part and not partial:
+            raise InputError(
+                f"{user} needs all the pictures, but was given only shard {', '.join(self.header.shards)}; "
+                "give it all the shards, end to end or as the folder that holds them"
+            )
+        return self.then(self.records(), lambda header: header.unsharded(partial=header.is_part))
+
     def __iter__(self) -> Iterator[Record]:
         failures = Failures()
         yield from failures.watch(self.records())
         failures.raise_any()
+
+
+type Stage = Callable[[Stream], Stream]
 
 
 class Failures:

@@ -11,7 +11,7 @@ from typing import IO
 from inspectcli.core.errors import InputError
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Failures, Stream
-from inspectcli.io import exif, jsonl, listing, pictures
+from inspectcli.io import exif, jsonl, listing, pictures, shard_folders
 from inspectcli.io.facts import Paths
 from inspectcli.io.files import absolute, read_bytes, refuse_overwrite, scratch, writing
 from inspectcli.io.labels import coco_writer, exports, sniff
@@ -40,19 +40,28 @@ def write(
         _to_pipe(stream, failures, format or "stream")
     else:
         path = absolute(dest)
-        is_folder = path.is_dir() or str(dest).endswith(("/", os.sep))
+        is_folder = _is_folder(dest)
         kind = None if is_folder else FILE_FORMATS.get(path.suffix.lower())
         if kind and format not in (None, kind):
             raise InputError(f"{dest}: a {path.suffix} file holds {kind}, not {format}; change the name or --to")
         if format == "stream" and is_folder:
             raise InputError(f"{dest}: a stream is one file; name it *.jsonl")
-        if kind or format == "stream":
+        if is_file(dest, format):
             _to_file(stream, failures, path, kind or "stream", threads)
         elif not is_folder and path.suffix.lower() in (*pictures.FORMATS, ".csv", ".txt", ".xml", ".model", ".mp4"):
             raise InputError(f"{dest}: DEST must be -, a *.json or *.jsonl file, or a folder")
         else:
             _to_folder(stream, failures, path, format, threads)
     failures.raise_any()
+
+
+def is_file(dest: str | os.PathLike[str], format: str | None) -> bool:
+    """Whether a DEST other than the pipe is one file."""
+    return not _is_folder(dest) and (Path(dest).suffix.lower() in FILE_FORMATS or format == "stream")
+
+
+def _is_folder(dest: str | os.PathLike[str]) -> bool:
+    return os.path.isdir(dest) or str(dest).endswith(("/", os.sep))
 
 
 def _to_pipe(stream: Stream, failures: Failures, kind: str) -> None:
@@ -115,8 +124,7 @@ def _stage_pictures(
     def note(records: Iterable[Record]) -> Iterator[Record]:
         nonlocal worth_indexing
         for record in records:
-            made = record.frame is not None or (record.origin and record.origin.kind != "copy")
-            worth_indexing |= bool(made or record.status != "unlabelled" or exif.untold(record.attributes))
+            worth_indexing |= _needs_index(record)
             yield record
 
     index = staging.claim(ANNOTATIONS)
@@ -124,8 +132,18 @@ def _stage_pictures(
     with staging.place(index).open("wb") as out:
         records = exports.with_masks(stream, note(failures.watch(saved)), staging)
         coco_writer.write(stream, records, out, Paths(staging.folder))
-    if not (worth_indexing or stream.header.partial):
+    staging.outdated = lambda: shard_folders.settle(
+        staging, stream.header, lambda record: always_index or _needs_index(record)
+    )
+    if stream.header.shards:
+        shard_folders.keep_index(staging, stream.header)
+    elif not (worth_indexing or stream.header.partial):
         staging.place(index).unlink()
+
+
+def _needs_index(record: Record) -> bool:
+    made = record.frame is not None or (record.origin and record.origin.kind != "copy")
+    return bool(made or record.status != "unlabelled" or exif.untold(record.attributes))
 
 
 def _stage_parts(stream: Stream, staging: Staging, failures: Failures, threads: int | None) -> None:
@@ -149,7 +167,7 @@ def _with_files(stream: Stream, staging: Staging, within: str, kind: str, thread
 
     def needed(record: Record) -> bool:
         # Other programs know nothing of windows, so COCO needs a crop as a picture of its own.
-        return record.pixels is not None or bool(record.window and kind == "coco")
+        return record.pixels is not None or bool(record.encoded) or bool(record.window and kind == "coco")
 
     def name(record: Record) -> PurePosixPath | None:
         return staging.claim(within / file_name(record, lossless=True)) if needed(record) else None

@@ -100,6 +100,8 @@ class HeaderFacts(msgspec.Struct, omit_defaults=True, kw_only=True):
     stages: tuple[dict[str, Any], ...] = ()
     thresholds: dict[str, float] = {}
     shards: tuple[str, ...] = ()
+    shard_source: str = ""
+    shard_root: str = ""
     partial: bool = False
     about: dict[str, Any] = {}
     inputs: tuple[str, ...] = ()
@@ -108,7 +110,8 @@ class HeaderFacts(msgspec.Struct, omit_defaults=True, kw_only=True):
 def header_facts(header: Header, *, saved: bool) -> dict[str, Any]:
     """A header as JSON. Only a pipe carries the list of inputs."""
     facts = {"format": FORMAT, "version": VERSION, "categories": header.categories, "stages": header.stages}
-    facts |= {name: value for name in ("thresholds", "shards", "partial", "about") if (value := getattr(header, name))}
+    optional = "thresholds", "shards", "shard_source", "shard_root", "partial", "about"
+    facts |= {name: value for name in optional if (value := getattr(header, name))}
     return (
         facts if saved else facts | {"inputs": [os.fsencode(path).decode(errors="replace") for path in header.inputs]}
     )

@@ -3,8 +3,10 @@
 import base64
 import logging
 import math
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import IO, Any, Literal
 
 import msgspec
@@ -48,7 +50,10 @@ class RecordLine(RecordFacts, tag_field="type", tag="record"):
 
 
 class HeaderLine(msgspec.Struct, tag_field="type", tag="header"):
-    """Only the tag: the rest is read once its version is known."""
+    """The rest is read once its version is known."""
+
+    folder: str | None = None
+    """Where a shard was saved. Its paths start there, which `cat` would otherwise lose."""
 
 
 class TrailerLine(msgspec.Struct, tag_field="type", tag="trailer", omit_defaults=True):
@@ -61,7 +66,7 @@ class TrailerLine(msgspec.Struct, tag_field="type", tag="trailer", omit_defaults
 _decode = msgspec.json.Decoder(HeaderLine | RecordLine | TrailerLine).decode
 
 
-def _line(record: Record, paths: Paths, pixels: PixelsLine | None) -> RecordLine:
+def line_of(record: Record, paths: Paths, pixels: PixelsLine | None = None) -> RecordLine:
     found = record.findings
     scores = [None if math.isnan(score) else score for score in found.scores.tolist()]
     columns = found.labels, found.boxes.tolist(), scores, found.crowd.tolist(), found.masks, found.attributes
@@ -75,21 +80,36 @@ def _line(record: Record, paths: Paths, pixels: PixelsLine | None) -> RecordLine
     )
 
 
+def record_of(line: RecordLine, paths: Paths, pixels: np.ndarray | None = None) -> Record:
+    rows = line.findings
+    findings = Findings.of(
+        [row.box for row in rows],
+        [row.label for row in rows],
+        [row.score for row in rows],
+        crowd=[row.crowd for row in rows],
+        masks=[row.mask for row in rows],
+        attributes=[row.attributes for row in rows],
+    )
+    fields = facts.fields_of(line, paths)
+    return Record(line.id, paths.path(line.path), findings=findings, image_id=line.image_id, pixels=pixels, **fields)
+
+
 def write(stream: Stream, records: Iterable[Record], out: IO[bytes], paths: Paths, *, raw: bool = False) -> None:
     """Write `records`, which are those of `stream`. With `raw`, changed pixels go as bytes instead of as text."""
     saved = paths.folder is not None
     header = stream.header
-    out.write(encode({"type": "header"} | facts.header_facts(header, saved=saved)) + b"\n")
+    home = {"folder": os.fsencode(paths.folder).decode(errors="replace")} if paths.folder and header.shards else {}
+    out.write(encode({"type": "header"} | facts.header_facts(header, saved=saved) | home) + b"\n")
     out.flush()
     count = failed = 0
     for record in records:
         if record.pixels is None:
-            out.write(encode(_line(record, paths, None)) + b"\n")
+            out.write(encode(line_of(record, paths)) + b"\n")
         else:
             data = np.ascontiguousarray(record.pixels).data.cast("B")
             text = None if raw else base64.b64encode(data).decode()
             pixels = PixelsLine(record.pixels.shape, record.pixels.dtype.name, text)  # type: ignore[arg-type]
-            out.write(encode(_line(record, paths, pixels)) + b"\n")
+            out.write(encode(line_of(record, paths, pixels)) + b"\n")
             if raw:
                 out.write(data)
         if not saved:
@@ -118,6 +138,11 @@ class Reader:
         self.header = Header()
         self.count: int | None = None
         """Records since the last header; None once its trailer has come."""
+        self.earlier: list[Header] = []
+        """Shards keep their headers apart: these came before `header`."""
+        self.takes_shards, self.raw_bytes = True, 0
+        self._own_paths = paths
+        self._saved_in: str | None = None
         if not is_stream(first_line) or self._take(first_line) or self.count is None:
             raise InputError(f"{name}: is empty or does not start with a stream header; keep its first and last lines")
 
@@ -151,17 +176,16 @@ class Reader:
         if isinstance(line, HeaderLine):
             if self.count is not None:
                 self._cut(f"line {self.number} starts a stream, but the one before has no trailer")
-            self.header = self.header.joined(
-                notes.checked_header(facts.header_from(msgspec.json.decode(text), place), place)
-            )
-            self.count = 0
+            self._begin(notes.checked_header(facts.header_from(msgspec.json.decode(text), place), place), place)
+            self.count, self.paths, self._saved_in = 0, self._own_paths, line.folder
         elif self.count is None:
             raise InputError(f"{place}: no stream header comes before this line; keep the header when filtering")
         elif isinstance(line, TrailerLine):
             if line.records not in (None, self.count):
                 self._cut(f"holds {self.count} records where its trailer counts {line.records}")
             if line.header:
-                self.header = self.header.joined(facts.header_from(line.header, place))
+                later = facts.header_from(line.header, place)
+                self.header = (replace(self.header, stages=()) if later.shards else self.header).joined(later)
             self.count = None
         else:
             pixels = self._pixels(line.pixels, place) if line.pixels else None
@@ -171,10 +195,25 @@ class Reader:
             return notes.checked(self._record(line, pixels), place)
         return None
 
+    def _begin(self, header: Header, place: str) -> None:
+        if header.shards and not self.takes_shards:
+            raise InputError(
+                f"{place}: shard {header.shards[0]} follows a stream that is no shard, or that carries too many pixels "
+                "to be held back; save the shards as files in a folder of their own, and give that as SOURCE"
+            )
+        if self.header.shards and self.takes_shards:
+            self.earlier.append(self.header)
+            self.header = header
+        elif self.header.shards:
+            raise InputError(f"{place}: a stream that is no shard follows one that is; read each on its own")
+        else:
+            self.header, self.takes_shards = self.header.joined(header), bool(header.shards)
+
     def _pixels(self, line: PixelsLine, place: str) -> np.ndarray | None:
         if len(line.shape) not in (2, 3) or math.prod(line.shape) > 4 * MAX_PIXELS:
             raise InputError(f"{place}: {list(line.shape)} is not the shape of a picture; write the stream again")
         size = math.prod(line.shape) * np.dtype(line.dtype).itemsize
+        self.raw_bytes += size if line.base64 is None else 0
         try:
             data = self.file.read(size) if line.base64 is None else base64.b64decode(line.base64)
             return np.frombuffer(data, line.dtype).reshape(line.shape)
@@ -183,18 +222,11 @@ class Reader:
             return None
 
     def _record(self, line: RecordLine, pixels: np.ndarray | None) -> Record:
-        rows = line.findings
-        labels = [row.label for row in rows]
+        labels = [row.label for row in line.findings]
         if not set(labels).issubset(self.header.names):
             self.header = self.header.with_classes(labels)
-        findings = Findings.of(
-            [row.box for row in rows],
-            labels,
-            [row.score for row in rows],
-            crowd=[row.crowd for row in rows],
-            masks=[row.mask for row in rows],
-            attributes=[row.attributes for row in rows],
-        )
-        fields = facts.fields_of(line, self.paths)
-        path = self.paths.path(line.path)
-        return Record(line.id, path, findings=findings, image_id=line.image_id, pixels=pixels, **fields)
+        if self._saved_in and (path := self.paths.path(line.path)):
+            if not os.path.exists(path) and os.path.isdir(self._saved_in):
+                self.paths = Paths(Path(self._saved_in))
+            self._saved_in = None
+        return record_of(line, self.paths, pixels)

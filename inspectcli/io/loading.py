@@ -26,10 +26,14 @@ def picture_record(id: str, path: Path) -> tuple[Record, int]:
     return Record(id, path, picture.width, picture.height, **facts), picture.orientation
 
 
-def media_records(id: str, path: Path, every: int = 1) -> Iterable[Record]:
+def media_records(id: str, path: Path, every: int = 1, start: int = 0, stop: int | None = None) -> Iterable[Record]:
     """The record of a picture, or those of a video's frames."""
-    is_video = video.is_video(path) and not _misnamed(id, path)
-    return video.records(id, path, every) if is_video else [picture_record(id, path)[0]]
+    return video.records(id, path, every, start, stop) if is_playable(path) else [picture_record(id, path)[0]]
+
+
+def is_playable(path: Path) -> bool:
+    """Whether a file is read as a video. One with an unusable name fails as a picture does."""
+    return video.is_video(path) and not _misnamed("", path)
 
 
 def _misnamed(id: str, path: Path) -> Record | None:
@@ -92,7 +96,7 @@ def with_decoders(records: Iterable[Record], needed: Callable[[Record], object] 
             run = list(group)
             if isinstance(key, tuple) and video.is_video(key[0]) and key[1] is not None and not run[0].decoder:
                 try:
-                    decoder = cursor.decoder(*key)
+                    decoder = cursor.decoder(key[0], key[1], run[0].seconds)
                     run = [replace(record, decoder=decoder) for record in run]
                 except PictureError as error:
                     run = [record.failed(error) for record in run]

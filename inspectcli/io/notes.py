@@ -33,6 +33,7 @@ class Settings(Struct):
     parts: list[str] = []
     blind: list[str] = []
     not_photographed: list[str] = []
+    unshared_visits: list[int] = []
     history: list[str] = []
     background: str | None = None
     title: str | None = None

@@ -19,5 +19,7 @@ class ReadOptions:
     """Keep boxes that are empty or reach outside their picture, for `check` to report."""
     partial: bool = False
     """Accept a stream that is cut."""
+    shard: str | None = None
+    """Take only this part of the source, written 'i/n'."""
     need_pictures: bool = True
     """When false, labels whose picture cannot be opened are read on their own word."""

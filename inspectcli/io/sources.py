@@ -13,12 +13,13 @@ from typing import IO, Any, cast
 
 from inspectcli.core.errors import InputError, counted
 from inspectcli.core.records import Record
+from inspectcli.core.shards import Shard
 from inspectcli.core.stream import Header, Stream
-from inspectcli.io import jsonl, listing, video
+from inspectcli.io import jsonl, listing, sharding, video
 from inspectcli.io.facts import Paths
 from inspectcli.io.files import absolute
 from inspectcli.io.labels import coco, sets, sniff, yolo
-from inspectcli.io.loading import media_records
+from inspectcli.io.media import Item, Media
 from inspectcli.io.options import ReadOptions
 
 log = logging.getLogger(__name__)
@@ -40,20 +41,32 @@ def read(source: Source = "-", *, truth: Stream | None = None, **settings: Any) 
         raise InputError(f"{options.format} is not a format to read; use one of {', '.join(FORMATS)}")
     if options.images and not os.path.isdir(options.images):
         raise InputError(f"{options.images}: no such folder; --images names the folder that holds the pictures")
+    if options.shard is not None:
+        Shard.parse(options.shard)
     options = replace(options, images=options.images and absolute(options.images))
     if str(source) == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("no SOURCE was given and nothing is piped in; name a picture, a folder or a label file")
         kind, stream = _from_text(cast(BufferedReader, sys.stdin.buffer), "stdin", Path.cwd(), options, truth)
-        return stream if kind == "stream" else stream.then(_described(stream, "stdin", kind))
+        return _taken(stream, options, None if kind == "stream" else f"stdin as {kind}", ())
     path = absolute(source)
     if not str(source) or not path.exists():
         raise InputError(f"{source}: no such file or folder; check the path")
     kind, stream = sets.from_folder(path, options) if path.is_dir() else _from_file(path, options, truth)
-    return stream.then(_described(stream, source, kind), lambda header: replace(header, inputs=(path, *header.inputs)))
+    return _taken(stream, options, f"{source} as {kind}", (path,))
 
 
-def _described(stream: Stream, name: object, kind: str) -> Iterator[Record]:
+def _taken(stream: Stream, options: ReadOptions, name: str | None, inputs: tuple[Path, ...]) -> Stream:
+    """The part of a source that is asked for."""
+    if options.shard is not None:
+        stream, name = sharding.shard(stream, options.shard), name and f"shard {options.shard} of {name}"
+    records = _described(stream, name) if name else stream.records()
+    taken = stream.then(records, lambda header: replace(header, inputs=(*inputs, *header.inputs)))
+    taken.media, taken.before = stream.media, stream.before
+    return taken
+
+
+def _described(stream: Stream, name: str) -> Iterator[Record]:
     """The records, and then one line on what they were."""
     counts: Counter[str] = Counter()
     for record in stream.records():
@@ -66,7 +79,7 @@ def _described(stream: Stream, name: object, kind: str) -> Iterator[Record]:
         parts.append(f"{counts['unlabelled']} never labelled")
     if counts["failed"]:
         parts.append(f"{counts['failed']} failed")
-    log.info("read %s as %s: %s", name, kind, ", ".join(parts) or "nothing")
+    log.info("read %s: %s", name, ", ".join(parts) or "nothing")
 
 
 def _from_file(path: Path, options: ReadOptions, truth: Stream | None) -> Named:
@@ -79,9 +92,8 @@ def _from_file(path: Path, options: ReadOptions, truth: Stream | None) -> Named:
         return sets.from_file(path, options)
     is_text = suffix in (".json", ".jsonl", ".ndjson", ".txt") or not path.is_file()
     if options.format in ("pictures", "video") or not (is_text or options.format):
-        return "video" if video.is_video(path) else "a picture", Stream(
-            Header(), media_records(path.name, path, options.every)
-        )
+        media = Media([Item(path.name, path)], options.every)
+        return "video" if video.is_video(path) else "a picture", media.stream(Header())
     try:
         file = cast(BufferedReader, path.open("rb", buffering=1 << 20))
     except OSError as error:
@@ -102,9 +114,13 @@ def _from_text(
     kind = options.format or _kind_of_text(first, listing.suffix(str(name)))
     if kind == "stream":
         reader = jsonl.Reader(file, first, name, Paths(folder), partial=options.partial)
-        return kind, Stream(lambda: reader.header, _closing(reader, file))
+        records = _closing(reader, file)
+        if reader.header.shards:
+            return kind, sharding.from_reader(reader, records)
+        return kind, Stream(lambda: reader.header, records)
     if kind in ("paths", "pictures", "video"):
-        return "paths", Stream(Header(), _closing(_listed(chain([first], file), name, folder, options), file))
+        items = _closing(_listed(chain([first], file), name, folder), file)
+        return "paths", Media(items, options.every).stream(Header())
     with file:
         data = first + rest if (rest := file.read()) else first
     if not options.format and sniff.is_other_than_coco(data, name):
@@ -123,12 +139,12 @@ def _kind_of_text(first: bytes, suffix: str) -> str:
     return "json" if suffix == ".json" or (is_json and not os.path.exists(first.split(b"\0")[0].strip())) else "paths"
 
 
-def _closing(records: Iterable[Record], file: IO[bytes]) -> Iterator[Record]:
+def _closing[T](items: Iterable[T], file: IO[bytes]) -> Iterator[T]:
     with file:
-        yield from records
+        yield from items
 
 
-def _listed(lines: Iterable[bytes], name: object, folder: Path, options: ReadOptions) -> Iterator[Record]:
+def _listed(lines: Iterable[bytes], name: object, folder: Path) -> Iterator[Item]:
     """The pictures and videos in a list with a path per line, or per NUL. A folder in it stands for its own."""
     seen = set()
     for line in lines:
@@ -139,6 +155,6 @@ def _listed(lines: Iterable[bytes], name: object, folder: Path, options: ReadOpt
                 if str(path) not in seen:
                     seen.add(str(path))
                     id = path.relative_to(folder) if path.is_relative_to(folder) else path
-                    yield from media_records(id.as_posix(), path, options.every)
+                    yield Item(id.as_posix(), path)
     if not seen:
         raise InputError(f"{name}: lists no pictures; give one path per line")

@@ -1,9 +1,11 @@
 """Video, decoded as a stream of upright frames with their own timestamps. PyAV is imported only when one is read."""
 
 import threading
+from bisect import bisect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".
 CONTAINERS = "mov,avi,matroska,mpegts,mpeg,mpegvideo,asf,flv"
 ORIENTATIONS = {0: 1, 90: 8, 180: 3, 270: 6}
 """The EXIF orientation for each anticlockwise rotation."""
+NEAR = 100
+"""Decoding so many frames costs less than seeking past them."""
 
 _local = threading.local()
 
@@ -26,17 +30,31 @@ def is_video(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() in SUFFIXES
 
 
-def records(id: str, path: Path, every: int = 1) -> Iterator[Record]:
-    """A record for one frame in `every`, and a failed one for whatever part cannot be read."""
+def records(id: str, path: Path, every: int = 1, start: int = 0, stop: int | None = None) -> Iterator[Record]:
+    """A record for one frame in `every` from `start` to before `stop`, and a failed one for what cannot be read."""
     try:
-        for index, (seconds, frame) in enumerate(_frames(path)):
+        # The frame before is sought, as a run that is resumed may start at the very end.
+        frames = islice(sought, 1, None) if (sought := _sought(path, start - 1)) else islice(_frames(path), start, None)
+        for index, (seconds, frame) in enumerate(islice(frames, stop and stop - start), start):
             if index % every == 0:
                 size = (frame.height, frame.width) if _orientation(frame) >= 5 else (frame.width, frame.height)
                 decoder = partial(_pixels, frame)
-                record = Record(f"{id}#frame={index}", path, *size, frame=index, seconds=seconds, decoder=decoder)
+                record = Record(frame_id(id, index), path, *size, frame=index, seconds=seconds, decoder=decoder)
                 yield record.failed(f"{path}: frame {index} is damaged; copy it again") if frame.is_corrupt else record
     except PictureError as error:
         yield Record(id, path).failed(error)
+
+
+def frame_id(id: str, index: int) -> str:
+    return f"{id}#frame={index}"
+
+
+def length(path: Path) -> int:
+    """About how many frames a video has, by what it states; at least 1."""
+    with suppress(PictureError), _opened(path) as container:
+        stream = container.streams.best("video")
+        return stream.frames or round((container.duration or 0) / 1e6 * _rate(stream)) or 1
+    return 1
 
 
 class Cursor:
@@ -48,9 +66,11 @@ class Cursor:
         self._frame: Any = None
         self._frames: Iterator[tuple[float, Any]] = iter(())
 
-    def decoder(self, path: Path, index: int) -> Callable[[], np.ndarray]:
+    def decoder(self, path: Path, index: int, seconds: float | None = None) -> Callable[[], np.ndarray]:
         if path != self._path or index < self._index:
             self._path, self._index, self._frames = path, -1, _frames(path)
+        if seconds and (frames := _sought(path, index, self._index + 1, seconds)):
+            self._index, self._frames = index - 1, frames
         while self._index < index:
             _, self._frame = next(self._frames, (0, None))
             if self._frame is None:
@@ -70,6 +90,45 @@ def frame_at(path: Path, seconds: float) -> np.ndarray:
     raise PictureError(f"{path}: has no frame at {seconds} s; use the video that was read before")
 
 
+def _sought(path: Path, index: int, after: int = 0, seconds: float | None = None) -> Iterator[tuple[float, Any]] | None:
+    """The frames from number `index` on, if seeking is sure to find it and is quicker than decoding from `after`."""
+    if index - after < NEAR:
+        return None
+    with suppress(OSError, PictureError):
+        times, keys = _timetable(path, path.stat().st_mtime_ns)
+        earlier = keys[: bisect(keys, index)]
+        if index >= len(times) or seconds not in (None, times[index]) or max(earlier, default=0) - after < NEAR:
+            return None
+        for key in reversed(earlier[-3:]):  # Some containers seek past the frame that is asked for.
+            frames, keyed = _frames(path, times[key]), False
+            for time, frame in frames:
+                keyed |= frame.key_frame
+                if keyed and time == times[index]:
+                    return chain([(time, frame)], frames)
+                if time >= times[index]:
+                    break
+    return None
+
+
+@lru_cache(2)
+def _timetable(path: Path, modified: int) -> tuple[list[float], list[int]]:
+    """Each frame's time and the numbers of the key frames, from the packets alone. Empty if those cannot be trusted."""
+    with suppress(PictureError):
+        packets = [(time, packet.is_keyframe, packet.pts, packet.dts) for time, packet in _frames(path, decode=False)]
+        shown = sorted(packet[:2] for packet in packets)
+        times, stored = [time for time, _ in shown], [dts for *_, dts in packets if dts is not None]
+        timed = all(pts is not None for _, _, pts, _ in packets)
+        rising = all(before < after for series in (times, stored) for before, after in pairwise(series))
+        # Frames that cannot be decoded at the start, or a packet for each field, would put the numbers out.
+        if timed and rising and [time for time, _ in islice(_frames(path), 8)] == times[:8]:
+            return times, [index for index, (_, is_key) in enumerate(shown) if is_key]
+    return [], []
+
+
+def _rate(stream: Any) -> Any:
+    return stream.average_rate or stream.guessed_rate or 25
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     import av
@@ -86,11 +145,12 @@ def _opened(path: Path) -> Iterator[Any]:
         ) from error
 
 
-def _frames(path: Path, start: float = 0) -> Iterator[tuple[float, Any]]:
+def _frames(path: Path, start: float = 0, *, decode: bool = True) -> Iterator[tuple[float, Any]]:
+    """Each frame, or without `decode` its packet, after its time."""
     with _opened(path) as container:
         stream = container.streams.best("video")
         stream.cctx.thread_type = "AUTO"
-        rate, first = stream.average_rate or stream.guessed_rate or 25, stream.start_time or 0
+        rate, first = _rate(stream), stream.start_time or 0
         if start:
             container.seek(first + int(start / stream.time_base), stream=stream)
         packets = count = 0
@@ -100,7 +160,7 @@ def _frames(path: Path, start: float = 0) -> Iterator[tuple[float, Any]]:
                 reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
             if packet.stream is stream:
                 packets += packet.size > 0
-                for frame in packet.decode():
+                for frame in packet.decode() if decode else [packet] * (packet.size > 0 and not packet.is_discard):
                     yield (
                         round(float(count / rate if frame.pts is None else (frame.pts - first) * stream.time_base), 6),
                         frame,

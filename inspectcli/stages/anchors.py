@@ -22,7 +22,7 @@ def anchors(
     """`anchors` as [width, height] by area, and their `mean_iou`, on pictures scaled to the longer side `size`."""
     noted = failures or Failures()
     rows = [np.empty((0, 2))]
-    for record in noted.watch(stream.records()):
+    for record in noted.watch(stream.whole("anchors").records()):
         if record.status == "checked" and len(record.findings):
             found = record.findings.reaching(stream.header.thresholds)
             rows.append(

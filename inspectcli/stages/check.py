@@ -29,7 +29,7 @@ def check(parts: Stream | Mapping[str, Stream], *, threads: int | None = None) -
     listed = [
         replace(record, decoder=None, attributes=record.attributes | ({"part": name} if len(streams) > 1 else {}))
         for name, stream in streams.items()
-        for record in stream.records()
+        for record in stream.whole("check").records()
         if not record.placeholder
     ]
     records, signatures = signed(listed, threads)

@@ -16,7 +16,7 @@ from inspectcli.runtime.classifier import EVEN_ODDS, Blocks, Classifier
 from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.enhance import model_input
-from inspectcli.stages.predicting import GivenModel, model_for, named, predicted, to_predict
+from inspectcli.stages.predicting import GivenModel, in_use, model_for, named, predicted, to_predict
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +77,7 @@ def classify(
             min_score=min_score,
             background=sound,
             scan=scan,
+            **in_use(keep=keep, fixed_block=bool(block)),
             **({"block": list(blocks.block), "scales": list(blocks.scales)} if scan else {}),
         )
 

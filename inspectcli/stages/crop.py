@@ -90,7 +90,15 @@ def crop(
         if not made:
             log.warning("no picture gave a crop; --mode %s needs labels or findings that fit", mode)
 
-    return Stream(lambda: stream.header.with_stage("crop", mode=mode, size=list(tile), overlap=overlap), records())
+    own = (
+        {"whole": whole}
+        if mode == "grid"
+        else {"margin": margin}
+        if mode == "objects"
+        else {"copies": copies, "seed": seed}
+    )
+    settings = {"mode": mode, "size": list(tile), "overlap": overlap, "around": list(around), **own}
+    return Stream(lambda: stream.header.with_stage("crop", **settings), records())
 
 
 def _crops(record: Record, windows: list[Window]) -> Iterator[Record]:

@@ -1,5 +1,6 @@
 """`deblur`: restore blurred pictures, and leave the others as they are."""
 
+import hashlib
 import logging
 import os
 import re
@@ -18,7 +19,7 @@ from inspectcli.core.pool import cores
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Header, Stream
 from inspectcli.io import kernel_file
-from inspectcli.io.files import absolute
+from inspectcli.io.files import absolute, read_bytes
 from inspectcli.io.loading import load_scaled
 from inspectcli.ops.blur import diagnosis, kernels
 from inspectcli.runtime.dense import Tiler
@@ -113,13 +114,19 @@ def _known(kernel: Kernel) -> tuple[Callable[[Record], np.ndarray], dict[str, An
         return lambda _: line, {"kernel": list(kernel)}, []
     if isinstance(kernel, np.ndarray):
         weights = kernel_file.checked(kernel, "kernel")
-        return lambda _: weights, {"kernel": "array"}, []
+        return lambda _: weights, {"kernel": "array", "sha256": _digest([weights.tobytes()])}, []
     if not (path := absolute(kernel)).exists() or not os.fspath(kernel):
         raise InputError(f"--kernel {kernel}: no such file; give one, or a smear's length and angle as in 15,90")
     if path.is_dir():
-        return lambda record: kernel_file.kernel_for(path, record.id), {"kernel": path.name}, [path]
+        files = sorted(each for each in path.iterdir() if each.suffix in kernel_file.SUFFIXES and each.is_file())
+        settings = {"kernel": path.name, "sha256": _digest(map(read_bytes, files))}
+        return lambda record: kernel_file.kernel_for(path, record.id), settings, [path]
     weights = kernel_file.read_kernel(path)
-    return lambda _: weights, {"kernel": path.name}, [path]
+    return lambda _: weights, {"kernel": path.name, "sha256": _digest([weights.tobytes()])}, [path]
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
 
 
 def _learnt(

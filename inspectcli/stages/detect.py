@@ -1,7 +1,9 @@
 """`detect`: find objects with a trained model."""
 
 import logging
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from inspectcli.core.pool import cores
 from inspectcli.core.records import Findings, Record
@@ -13,7 +15,7 @@ from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.enhance import model_input
 from inspectcli.stages.motion import Recorder
-from inspectcli.stages.predicting import GivenModel, model_for, named, predicted, to_predict
+from inspectcli.stages.predicting import GivenModel, in_use, model_for, named, predicted, to_predict
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +43,7 @@ def detect(
     usual = manifest.training.get("largest_side", 0) * longest / manifest.input_size
     warned, motion = False, Recorder()
 
-    def find(record: Record) -> Record:
+    def find(record: Record, *, search: bool = True) -> Record:
         nonlocal warned
         closest, *coarser = tiling.sides(record.width, record.height, longest, exactly=bool(size))
         if closest == longest and 0 < 2 * max(usual, longest) < max(record.width, record.height) and not warned:
@@ -54,7 +56,7 @@ def detect(
             )
         pixels = model_input(record, closest, ENHANCE in manifest.preprocessing)
         motion.see(record, pixels)
-        found = detector(record, pixels, coarser)
+        found = detector(record, pixels, coarser) if search else Findings.of()
         return replace(record, status="checked", findings=Findings.join([record.findings, found]) if keep else found)
 
     def describe(header: Header) -> Header:
@@ -65,8 +67,18 @@ def detect(
             size=longest,
             precision=precision,
             min_score=min_score,
+            **in_use(keep=keep, fixed_size=bool(size)),
         )
 
-    # One worker more than there are cores has the next picture decoded when the network comes free.
-    checked = each_picture(find, to_predict(stream, keep), threads + (threads > 1), heavy=lambda _: True)
-    return stream.then(motion.noted(checked), describe)
+    def each(work: Callable[[Record], Record], records: Iterable[Record]) -> Iterator[Record]:
+        # One worker more than there are cores has the next picture decoded when the network comes free.
+        return each_picture(work, records, threads + (threads > 1), heavy=lambda _: True)
+
+    def records() -> Iterator[Record]:
+        # Only in a video do findings decide whether motion is measured.
+        earlier = to_predict(Stream(stream.header, stream.before), keep)
+        motion.run_up(earlier, partial(each, lambda record: find(record, search=record.frame is not None)))
+        yield from motion.noted(each(find, own))
+
+    own = to_predict(stream, keep)
+    return stream.then(records(), describe)

@@ -29,6 +29,7 @@ def draw(
     """
     truths: dict[tuple[object, str], Findings] = {}
     if truth:
+        truth = truth.whole("--truth")
         stream, known = stream.collect(), [record for record in truth.collect().records() if record.status == "checked"]
         records = list(stream.records())
         pairs = zip(records, pair_up(records, known), strict=True)
@@ -60,7 +61,8 @@ def draw(
         return replace(record, pixels=painted, width=width, height=height, findings=found, window=None, decoder=None)
 
     def describe(header: Header) -> Header:
-        return replace(header, inputs=header.inputs + (truth.header.inputs if truth else ())).with_stage("draw")
+        inputs = header.inputs + (truth.header.inputs if truth else ())
+        return replace(header, inputs=inputs).with_stage("draw", min_score=min_score, truth=bool(truth))
 
     return stream.then(each_picture(paint, stream.records(), threads), describe)
 

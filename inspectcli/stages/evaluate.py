@@ -55,7 +55,8 @@ def evaluate(
         raise InputError(f"{task} is not a task; use one of {', '.join(HEADLINES)}")
     if recall is not None and not 0 < recall <= 1:
         raise InputError(f"a recall of {recall:g} is not a share above 0; use one such as 0.95")
-    noted = failures or Failures()
+    noted, predictions = failures or Failures(), predictions.whole("evaluate", partial)
+    truth = truth.whole("--truth") if isinstance(truth, Stream) else truth
     if not isinstance(mistakes, bool):
         _check_output(Path(mistakes), predictions, truth)
     if plots is not None:

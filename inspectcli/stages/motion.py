@@ -1,7 +1,7 @@
 """Each frame's motion, as the record attribute `motion`: noted by a stage that has the pixels, or else by `track`."""
 
 from collections import Counter, deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -77,6 +77,10 @@ class Recorder:
         whole = not record.origin or record.origin.kind == "copy"
         return whole and (record.frame is not None or self._unrelated[source_of(record)] < TRIES)
 
+    def run_up(self, records: Iterable[Record], look: Callable[[Iterable[Record]], Iterable[Record]]) -> None:
+        """Go through the records before a cut, so that the notes after it are an unbroken run's. `look` must `see`."""
+        deque(self.noted(look(filter(self._wants, records))), 0)
+
     def see(self, record: Record, pixels: np.ndarray) -> None:
         """Take note of a record's RGB picture, at any scale."""
         if self._wants(record):
@@ -94,6 +98,8 @@ class Recorder:
         before, self._last = self._last, record
         self._clean = 0 if len(record.findings) else self._clean + 1
         if record.frame is not None and self._clean > WATCHED:
+            if len(self._skipped) == RUN_UP:
+                self._sequence = Sequence()
             self._skipped.append((record, sketch))
             return {"since": before.id} if before else None
         while self._skipped:

@@ -85,6 +85,8 @@ def pair(
         facts |= named(network.model) if network else {}
         if visits.not_photographed:
             facts["not_photographed"] = [record.id for record in visits.not_photographed.values()]
+        facts |= {"unshared_visits": visits.unshared} if visits.unshared else {}
+        facts |= {"target": list(target)} if target else {}
         inputs = (*header.inputs, *visits.inputs, *([network.model.path] if network else ()))
         return replace(header.with_classes(list(labels)), inputs=inputs).with_stage("pair", **facts)
 

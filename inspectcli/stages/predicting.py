@@ -30,6 +30,11 @@ def named(model: Model) -> dict[str, object]:
     return {"model": model.path.name, "sha256": model.sha256, **({"blind": blind} if blind else {})}
 
 
+def in_use(**options: object) -> dict[str, object]:
+    """The options that are set, for a stage's entry in the header. Shards and resumed runs are compared by it."""
+    return {name: value for name, value in options.items() if value}
+
+
 def to_predict(stream: Stream, keep: bool) -> Iterator[Record]:
     """A picture that fails must not go on with the labels it came with, as if they had been found."""
     return stream.records() if keep else (replace(record, findings=Findings.of()) for record in stream.records())

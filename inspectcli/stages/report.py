@@ -48,6 +48,7 @@ def report(
     `history` is the earlier visits, oldest first. If some pictures failed, the report is written and says so, and
     `PicturesFailed` is raised.
     """
+    stream, history = stream.whole("report"), [visit.whole("--history") for visit in history]
     path, header = absolute(folder), stream.header
     _check_options(header, history, key, parts, mm_per_px)
     report_folder.check(path, folder, header.inputs)

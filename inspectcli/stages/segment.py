@@ -20,7 +20,7 @@ from inspectcli.runtime.engines import Device, open_engine
 from inspectcli.runtime.segmenter import Segmenter, Tiling
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.enhance import model_input
-from inspectcli.stages.predicting import GivenModel, model_for, named, predicted, to_predict
+from inspectcli.stages.predicting import GivenModel, in_use, model_for, named, predicted, to_predict
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +66,10 @@ def segment(
 
     def describe(header: Header) -> Header:
         thresholds: dict[str, float] = {}
+        options = in_use(keep=keep, min_area=min_area > 1 and min_area)
         for member in members:
             manifest = member.model.manifest
-            header = header.with_stage("segment", **member.facts, min_score=min_score)
+            header = header.with_stage("segment", **member.facts, min_score=min_score, **options)
             for name in manifest.classes:
                 own = max(manifest.thresholds.get(name, 0), min_score or 0)
                 thresholds[name] = min(own, thresholds.get(name, own))

@@ -25,7 +25,7 @@ def split(stream: Stream, *, val: float = 0.2, test: float = 0, seed: int = 0, t
     if not (val >= 0 and test >= 0 and 0 < val + test < 1):
         raise InputError("--val and --test are shares such as 0.2, and together must be above 0 and below 1")
     shares = {name: share for name, share in (("train", 1 - val - test), ("val", val), ("test", test)) if share}
-    records, signatures = signed(list(stream.collect().records()), threads)
+    records, signatures = signed(list(stream.whole("split").collect().records()), threads)
     groups = scenes(records, signatures, max(shares.values()))
     if (count := groups.max(initial=-1) + 1) < len(shares):
         raise InputError(

@@ -24,6 +24,7 @@ def track(
     for name, value in {"speed": speed, "fps": fps}.items():
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"--{name} {value:g} is not a number above 0; correct it, or leave it out")
+    stream = stream.whole("track")
     if any(stage.get("stage") == "track" for stage in stream.header.stages[-1:]):
         raise InputError("these findings are tracked already; give track the output of detect")
 

@@ -5,12 +5,13 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, takewhile
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from inspectcli.core.errors import InputError, counted, some
 from inspectcli.core.records import Record
+from inspectcli.core.shards import common_folder
 from inspectcli.core.stream import Stream
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ class Visits:
             self.pattern = None if key is None else re.compile(key)
         except re.error as error:
             raise InputError(f"--key {key}: {error}; give a regular expression such as 'car\\d+_cam\\d+'") from error
-        self.streams = [visit.collect() for visit in history]
+        self.streams = [visit.whole("--history").collect() for visit in history]
         self.inputs = tuple(path for visit in self.streams for path in visit.header.inputs)
         self.names = [
             _shown(visit.header.inputs[0]) if visit.header.inputs else f"visit {number}"
@@ -48,6 +49,8 @@ class Visits:
         ]
         self.not_photographed: dict[str, Record] = {}
         """Once `match` has ended: by key, the latest picture of each place that today's visit lacks."""
+        self.unshared: list[int] = []
+        """Likewise the visits, from 1, that share no picture with a shard. Only all the shards can tell a fault."""
 
     def match(self, stream: Stream, *, must_share: bool = True) -> Iterator[Place]:
         """A place for each record. At the end, pictures with no counterpart are logged.
@@ -71,8 +74,10 @@ class Visits:
             if not any(past):
                 alone.append(record.id)
             yield Place(keys[0] or record.id, record, past)
+        is_shard = stream.header.is_part
+        self.unshared = [number for number, seen in enumerate(met, 1) if is_shard and not seen]
         for visit, index, seen, name in zip(self.streams, indexes, met, self.names, strict=True):
-            if must_share and not seen:
+            if must_share and not seen and not is_shard:
                 theirs = next((record.id for record in visit.records()), "nothing")
                 raise InputError(
                     f"{name}: shares no picture with SOURCE, which has {example or 'nothing'} where this has {theirs}; "
@@ -81,7 +86,7 @@ class Visits:
             self.not_photographed |= {key: record for key, record in index.items() if key not in seen}
         if alone:
             log.warning("no earlier visit has a counterpart of %s: %s", counted(len(alone), "picture"), some(alone))
-        if lacking := [record.id for record in self.not_photographed.values()]:
+        if not is_shard and (lacking := [record.id for record in self.not_photographed.values()]):
             log.warning(
                 "SOURCE has no counterpart of %s, so those places are unchecked: %s",
                 counted(len(lacking), "earlier picture"),
@@ -95,13 +100,16 @@ class Visits:
             return records, [(self._keyed, self._keyed)] * len(self.streams)
         pasts = [list(visit.records()) for visit in self.streams]
         ahead = _read_ahead(records, pasts)
+        root = stream.header.shard_root if stream.header.shards else common_folder(list(map(_id, ahead)))
         namers: list[tuple[Namer, Namer]] = []
         for visit, past in zip(self.streams, pasts, strict=True):
-            choices = [(_id, _id), (_below_folder(ahead), _below_folder(past))]
+            choices = [(_id, _id), (_below(root), _below(common_folder(list(map(_id, past)))))]
             if _is_one_file(stream, ahead) and _is_one_file(visit, past):
                 choices.append((_id, _called(ahead[0].id)))
             fitting = (each for each in choices if not set(map(each[0], ahead)).isdisjoint(map(each[1], past)))
-            namers.append(next(fitting, choices[0]))
+            # A shard may have no picture that fits, but must name its places as the other shards do.
+            apart = stream.header.is_part and not any(record.id.startswith(root) for record in past)
+            namers.append(next(fitting, choices[apart]))
         return chain(ahead, records), namers
 
     def _keyed(self, record: Record) -> str | None:
@@ -135,10 +143,8 @@ def _is_one_file(stream: Stream, records: list[Record]) -> bool:
     return len(records) == 1 and stream.header.inputs[:1] == (records[0].path,)
 
 
-def _below_folder(records: list[Record]) -> Namer:
+def _below(folder: str) -> Namer:
     """Names without the folder that all of them lie in, and without their suffix."""
-    levels = zip(*(record.id.split("/")[:-1] for record in records), strict=False)
-    folder = "".join(f"{names[0]}/" for names in takewhile(lambda names: len(set(names)) == 1, levels))
     return lambda record: re.sub(r"\.\w+(?=$|#)", "", record.id.removeprefix(folder))
 
 

@@ -67,6 +67,7 @@ def train(
     with joining(hardware.cuda) as team:
         data = data if isinstance(data, Stream) else kind.read(data)
         val = val if val is None or isinstance(val, Stream) else kind.read(val)
+        data, val = data.whole("train"), val and val.whole("--val")
         _train(kind, data, val, path, given, resume, hardware, team, started, on_progress)
     return load_model(path)
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from inspectcli.core.errors import InputError
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Header, Stream
-from inspectcli.io import listing
+from inspectcli.io import listing, shard_folders
 from inspectcli.io.files import read_bytes
 from inspectcli.io.labels import class_folders, coco, cvat, label_studio, labelme, mask_folder, sniff, voc, yolo
 from inspectcli.io.labels.tree import Tree
 from inspectcli.io.loading import media_records
+from inspectcli.io.media import Item, Media
 from inspectcli.io.options import ReadOptions
 
 
@@ -46,11 +47,16 @@ def from_file(path: Path, options: ReadOptions) -> tuple[str, Stream]:
 def from_folder(folder: Path, options: ReadOptions, class_file: Path | None = None) -> tuple[str, Stream]:
     """A folder's labelled pictures and then those that no label names, after the format of the labels."""
     tree = Tree(folder, options, class_file=class_file)
+    if shards := shard_folders.read(tree):
+        return "shards", shards
     kind, names = sniff.choose(tree)
     if kind not in FORMATS and not tree.media:
         raise InputError(f"{folder}: holds no pictures (JPEG, PNG, TIFF, WebP or BMP) and no video; check the path")
-    labelled = FORMATS[kind](tree, names) if kind in FORMATS else Stream(Header(), [])
-    others = [name for name in tree.media if kind not in FORMATS or not listing.is_mask(name)]
+    if kind not in FORMATS:
+        items = [Item(name, tree.picture_root / name) for name in tree.media]
+        return kind, Media(items, options.every).stream(Header())
+    labelled = FORMATS[kind](tree, names)
+    others = [name for name in tree.media if not listing.is_mask(name)]
 
     def records() -> Iterator[Record]:
         seen = set()
