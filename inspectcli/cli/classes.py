@@ -8,7 +8,7 @@ from typer import BadParameter, Option
 
 import inspectcli
 from inspectcli.cli import piping
-from inspectcli.cli.options import Dest, Device, Keep, Piping, Precision, Source, score_option
+from inspectcli.cli.options import Dest, Device, Keep, Precision, Running, Source, score_option
 
 
 def classify(
@@ -32,7 +32,7 @@ def classify(
     keep: Keep = False,
     precision: Precision = None,
     device: Device = "auto",
-    pipe: Piping,
+    pipe: Running,
 ) -> None:
     """Give each picture a class, or scan it for defects.
 

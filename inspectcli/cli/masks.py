@@ -8,7 +8,7 @@ from typer import BadParameter, Option
 
 import inspectcli
 from inspectcli.cli import piping
-from inspectcli.cli.options import Dest, Device, Keep, Piping, Precision, Source, score_option
+from inspectcli.cli.options import Dest, Device, Keep, Piping, Precision, Running, Source, score_option
 
 
 def segment(
@@ -29,7 +29,7 @@ def segment(
     ] = None,
     precision: Precision = None,
     device: Device = "auto",
-    pipe: Piping,
+    pipe: Running,
 ) -> None:
     """Outline regions in pictures with one or more trained models.
 

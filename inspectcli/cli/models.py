@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import inspectcli
 from inspectcli.cli import piping
-from inspectcli.cli.options import Dest, Device, Json, Keep, Piping, Precision, Source, score_option
+from inspectcli.cli.options import Dest, Device, Json, Keep, Precision, Running, Source, score_option
 
 
 def detect(
@@ -26,7 +26,7 @@ def detect(
     ] = None,
     precision: Precision = None,
     device: Device = "auto",
-    pipe: Piping,
+    pipe: Running,
 ) -> None:
     """Find objects in pictures with a trained model.
 

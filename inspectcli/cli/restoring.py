@@ -8,7 +8,7 @@ from typer import Option
 
 import inspectcli
 from inspectcli.cli import piping
-from inspectcli.cli.options import Dest, Device, Piping, Precision, Source
+from inspectcli.cli.options import Dest, Device, Precision, Running, Source
 
 
 def deblur(
@@ -25,7 +25,7 @@ def deblur(
     model: Annotated[Path | None, Option(metavar="FILE", help="A model from `inspect train deblur`.")] = None,
     precision: Precision = None,
     device: Device = "auto",
-    pipe: Piping,
+    pipe: Running,
 ) -> None:
     """Restore blurred pictures; sharp ones pass untouched.
 
