@@ -29,7 +29,7 @@ lint: install
 
 lock: | $(UV)
 	$(UV) pip compile --quiet --universal --upgrade --no-annotate --custom-compile-command "make lock" \
-		--python-version $$(cat .python-version) --group dev pyproject.toml --output-file requirements.lock
+		--python-version $$(cat .python-version) --group dev --extra ray pyproject.toml --output-file requirements.lock
 
 peers: | $(UV)
 	$(UV) venv --quiet --clear .peers

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 
 from inspectcli.core.records import Record
 
@@ -11,9 +12,22 @@ SMALL = 100_000
 """The pixels below which changing or saving a picture is mostly Python, which threads only slow down."""
 
 
+_limits: list[int] = []
+
+
 def cores() -> int:
     """How many cores this process may use."""
-    return os.process_cpu_count() or 1
+    return min([os.process_cpu_count() or 1, *_limits])
+
+
+@contextmanager
+def limited(count: int) -> Iterator[None]:
+    """For a process that a scheduler has granted so many cores, without binding it to them."""
+    _limits.append(count)
+    try:
+        yield
+    finally:
+        _limits.remove(count)
 
 
 def is_large(record: Record) -> bool:
