@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from bolt_accuracy import write_pairs
 from common import DATA, INSPECT, WORK, peer, race, repeated, timed
 
 cable = DATA / "cable-damage"
@@ -11,6 +12,7 @@ SOURCES = {
     "segment": [DATA / "crackforest/train", "--val", DATA / "crackforest/val"],
     "classify": [DATA / "surface-patches/train", "--val", DATA / "surface-patches/val"],
     "deblur": [cable / "train.json", "--val", cable / "val.json"],
+    "pair": [WORK / "pairs-400-1/before"],
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
