@@ -120,7 +120,7 @@ def best(count: int, commands: list[str], rounds: int) -> list[Run]:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("commands", nargs="*", help="default: all, and the chains")
-parser.add_argument("--photos", type=int, nargs="+", default=[60, 600])
+parser.add_argument("--photos", type=int, nargs="+", default=[40, 400])
 parser.add_argument("--rounds", type=int, default=1)
 options = parser.parse_args()
 wanted = options.commands or [*JOBS, "info", "chains"]
