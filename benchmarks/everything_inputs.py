@@ -22,8 +22,8 @@ def models() -> None:
         return
     sources = {
         "detect": (ropes.write_set(MODELS / "ropes", "train", 100, 71, SIZE), "--size 640 --epochs 12"),
-        "segment": (fittings.write_set(MODELS / "fittings", 24, 72, SIZE), "--minutes 0.6"),
-        "classify": (steel.write_blocks(MODELS / "steel", 60, 73), "--minutes 0.4"),
+        "segment": (fittings.write_set(MODELS / "fittings", 24, 72, SIZE), "--epochs 25"),
+        "classify": (steel.write_blocks(MODELS / "steel", 60, 73), "--epochs 10"),
     }
     for task, (source, options) in sources.items():
         timed(f"{INSPECT} train {task} {source} {MODELS / task}.model {options}")

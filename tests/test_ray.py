@@ -18,7 +18,7 @@ LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F", "0000000000000000000
 
 def test_without_ray_the_error_says_how_to_get_it(monkeypatch):
     monkeypatch.setattr("inspectcli.runtime.ray_cluster.find_spec", lambda _: None)
-    with pytest.raises(InputError, match=r"install inspectcli\[ray\]"):
+    with pytest.raises(InputError, match=r"pip install '.\[ray\]'"):
         inspectcli.on_ray(inspectcli.enhance, inspectcli.read(photos()))
 
 

@@ -1,5 +1,6 @@
 """The `inspect` command: its subcommands, and the exit code for every way that one can end."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -126,6 +127,7 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     gc.set_threshold(1_000_000)  # Label files make millions of objects and no cycles.
+    atexit.register(gc.freeze)  # Looking for cycles among the modules at exit would take a sixth of a short command.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         # Reuse freed pictures and tensors. By default they go back to the system, and every page faults anew.
         mallopt(M_TRIM_THRESHOLD, 512 << 20)

@@ -24,7 +24,7 @@ def connected(address: str) -> Any:
     """The `ray` module, on a `local` instance or the cluster at `address`. A connection that is open is kept."""
     if not (find_spec("ray") and find_spec("pyarrow") and find_spec("pandas")):
         python = " under Python 3.14, as Ray has no build for a later one" if sys.version_info >= (3, 15) else ""
-        raise InputError(f"--ray needs Ray Data; install inspectcli[ray]{python}, or fan out with --shard")
+        raise InputError(f"--ray needs Ray Data; use --shard, or run pip install '.[ray]' in inspect's source{python}")
     address = (os.environ.get("RAY_ADDRESS") or address) if address == "auto" else address
     if not address:
         raise InputError(f"--ray names no address; {ADDRESSES}")
