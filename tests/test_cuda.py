@@ -2,14 +2,17 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, noise
+from helpers import ROOT, load, noise
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import inspectcli
-from inspectcli import InputError
+from inspectcli import InputError, nets
 from inspectcli.core.stream import Failures
 from inspectcli.runtime.batching import Batcher
 from inspectcli.runtime.torch_engine import TorchEngine
@@ -57,6 +60,26 @@ def test_loaders_follow_the_batch_size_and_bring_failures_home():
     with pytest.raises(InputError, match=r"^no picture can be read$"):
         loaders(100, 1)
     loaders.close()
+
+
+class StaysOnDevice(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, arguments=(), named=None):
+        tensors = [each for each in tree_leaves((arguments, named)) if isinstance(each, torch.Tensor)]
+        assert all(each.is_meta or not each.ndim for each in tensors), f"{operation} reads the host's memory"
+        return operation(*arguments, **(named or {}))
+
+
+@pytest.mark.parametrize("network", load(ROOT / "tests/stored/networks.json"), ids=lambda each: each["layout"])
+def test_every_network_can_be_recorded_as_a_graph(network, monkeypatch):
+    """A recording may neither copy from the host nor wait for a value. Tensors on `meta` have no values to give."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+    architecture = network["architecture"]
+    net = nets.build(architecture, 2).to("meta").eval()
+    channels = 2 if nets.ARCHITECTURES[architecture["name"]].startswith("pairs:") else 3
+    pictures = torch.empty(3, 64, 64, channels, dtype=torch.uint8, device="meta")
+    with torch.no_grad(), StaysOnDevice():
+        outputs = net(pictures)
+    assert outputs and all(len(output) == 3 for output in outputs)
 
 
 @with_a_card

@@ -32,13 +32,16 @@ class ShallowCnn(nn.Module):
         self.length = widths[-1] * width * height
         self.head = nn.Linear(self.length, classes)
         nn.init.zeros_(self.head.weight)
+        for side in (1, 2):
+            shades = torch.eye(side**2).view(-1, 1, side, side) * torch.tensor(GREY).view(1, 3, 1, 1) / 64
+            self.register_buffer(f"shades{side}", shades, persistent=False)
 
     def features(self, pictures: Tensor) -> Tensor:
         """(B, length) from (B, H, W, 3) uint8 RGB blocks."""
         side = 1 if self.training else 2
-        shades = torch.eye(side**2).view(-1, 1, side, side) * torch.tensor(GREY).view(1, 3, 1, 1) / 64
+        shades = self.get_buffer(f"shades{side}")
         with torch.autocast(pictures.device.type, enabled=False):  # 16 bits would round faint marks away.
-            grey = functional.conv2d(pictures.permute(0, 3, 1, 2).float(), shades.to(pictures.device), stride=side)
+            grey = functional.conv2d(pictures.permute(0, 3, 1, 2).float(), shades, stride=side)
         grey = grey - grey.mean(dim=(1, 2, 3), keepdim=True)
         return (self.body(grey) if self.training else self.body[3:](self._pooled(grey))).flatten(1) - 0.5
 
@@ -54,7 +57,7 @@ class ShallowCnn(nn.Module):
         shifted = (functional.pad(weight, (x, 1 - x, y, 1 - y)) for y in (0, 1) for x in (0, 1))
         # Going through lists makes them constants of the exported graph, as 8-bit weights must be.
         *kernels, offsets = (
-            squares.new_tensor(each.tolist())
+            squares.new_tensor(each.tolist()) if torch.onnx.is_in_onnx_export() else each
             for each in (*(functional.pixel_unshuffle(own, 2) for own in shifted), bias)
         )
         return reduce(torch.maximum, (functional.conv2d(squares, kernel, offsets) for kernel in kernels))
