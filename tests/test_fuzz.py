@@ -275,3 +275,26 @@ def test_the_archive_of_a_model():
         assert loaded.manifest == model.manifest and loaded.parts == {k: v[:20] for k, v in model.parts.items()}
 
     fuzz(Path("a.model"), use, 500, [in_bytes])
+
+
+@pytest.mark.parametrize("levels", [True, "x", [], [9, 9], ["a", "b"]])
+def test_another_programs_levels_are_not_taken_for_ours(levels):
+    (record,) = read(save("a.png", np.full((4, 4), 1023, np.uint16)))
+    assert inspectcli.load_rgb(replace(record, attributes={"levels": levels})).min() == 255
+
+
+@pytest.mark.parametrize("placeholders", [7, "x", [7], {"id": 1}])
+def test_placeholders_that_are_no_pictures_are_refused(placeholders):
+    document = json.loads((V1 / "found.json").read_text())
+    document["info"]["placeholders"] = placeholders
+    with pytest.raises(inspectcli.InputError, match=r"found\.json"):
+        read(dump("found.json", document)).collect()
+
+
+def test_a_member_of_a_model_that_says_it_is_empty_is_checked_too():
+    with zipfile.ZipFile(V1 / "pair.model") as old, zipfile.ZipFile("a.model", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+        new.getinfo("weights.safetensors").file_size = 0
+    with pytest.raises(inspectcli.InputError, match="damaged"):
+        inspectcli.load_model("a.model")

@@ -37,7 +37,7 @@ def read_kernel(path: Path) -> np.ndarray:
         if path.suffix.lower() == ".npy":
             return checked(np.asarray(np.load(path, mmap_mode="r")), path)
         return checked(_table(read_text(path)), path)
-    except (ValueError, OSError, EOFError, SyntaxError, TokenError) as error:
+    except (ValueError, OSError, EOFError, OverflowError, SyntaxError, TokenError) as error:
         raise InputError(f"{path}: is not a kernel; give a picture, a .npy file or equal rows of numbers") from error
 
 

@@ -71,8 +71,10 @@ def load_scaled(record: Record, shrink: float = 1, *, grey: bool = False) -> tup
         size = pixels.shape[1::-1]
     if size != (record.width, record.height):
         raise PictureError(resized(record.path or record.id, size, (record.width, record.height)))
-    known = pixels.dtype != np.uint8 and record.attributes.get("levels")
-    return pixels, (known[0], known[1]) if known else levels(whole)
+    match pixels.dtype != np.uint8 and record.attributes.get("levels"):
+        case [int() | float() as black, int() | float() as white] if black < white:
+            return pixels, (black, white)
+    return pixels, levels(whole)
 
 
 def load_rgb(record: Record, longest: int | None = None) -> np.ndarray:

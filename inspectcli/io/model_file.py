@@ -143,10 +143,10 @@ def _members(path: object, file: IO[bytes]) -> dict[str, bytes]:
         entries = archive.infolist()
         if sum(entry.file_size for entry in entries) > min(MAX_BYTES, MAX_PACKING * os.fstat(file.fileno()).st_size):
             raise InputError(f"{path}: unpacks to far more than any model does; check the path")
-        # Only deflate stops at the size that an entry states, and only when it is asked for that much.
+        # Only deflate stops at the size that an entry states, and only when little more is asked for.
         if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
             raise InputError(f"{path}: is packed in another way than `inspect train` does it; use the original")
-        return {entry.filename: archive.open(entry).read(entry.file_size) for entry in entries}
+        return {entry.filename: archive.open(entry).read(entry.file_size + 1) for entry in entries}
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

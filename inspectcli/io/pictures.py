@@ -55,7 +55,7 @@ def opened(file: IO[bytes] | Path, name: object) -> Iterator[ImageFile.ImageFile
         raise PictureError(
             f"{name}: empty, damaged, or not a JPEG, PNG, TIFF, WebP or BMP picture; copy it again or convert it"
         ) from error
-    except (OSError, SyntaxError, ValueError, EOFError, cv2.error) as error:
+    except (OSError, SyntaxError, ValueError, IndexError, EOFError, cv2.error) as error:
         if isinstance(error, OSError) and error.strerror:
             raise unreadable(name, error) from error
         raise PictureError(f"{name}: cut short or damaged ({error}); copy it again from the original") from error
