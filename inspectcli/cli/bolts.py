@@ -1,6 +1,5 @@
 """The command that compares bolts with their past."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +47,3 @@ def pair(
             model=model, device=device, threads=pipe.threads,
         ),
     )  # fmt: skip
-
-
-COMMANDS: list[Callable[..., None]] = [pair]

@@ -1,6 +1,5 @@
 """The command that classifies pictures and blocks."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -52,6 +51,3 @@ def classify(
             keep=keep, precision=precision, device=device, threads=pipe.threads,
         ),
     )  # fmt: skip
-
-
-COMMANDS: list[Callable[..., None]] = [classify]

@@ -1,6 +1,5 @@
 """The commands that find regions and filter them."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -54,8 +53,9 @@ def topo_filter(
     target: Annotated[list[str], Option(metavar="NAME,NAME", help="The classes to filter.")],
     context: Annotated[list[str], Option(metavar="NAME,NAME", help="The parts at which a target can be real.")],
     relations: Annotated[
-        str, Option(metavar="NAME,NAME", help="Which stand, of disjoint, bordering, invaded and surrounded.")
-    ] = "bordering,invaded,surrounded",
+        list[str] | None,
+        Option(metavar="NAME,NAME", help="Which stand, of disjoint and the default: bordering, invaded, surrounded."),
+    ] = None,
     gap: Annotated[int, Option(min=0, max=100, metavar="PX", help="Regions this far apart still touch.")] = 3,
     strict: Annotated[
         bool, Option("--strict", help="Drop the targets of a picture with no context, instead of marking them unsure.")
@@ -73,13 +73,11 @@ def topo_filter(
     """
     if rejected and rejected.resolve() == Path(dest).resolve():
         raise BadParameter(f"{rejected} is DEST as well; give it another name", param_hint="--rejected")
+    standing = ",".join(relations or ["bordering", "invaded", "surrounded"])
     piping.run(
         "topo-filter", source, dest, pipe,
         lambda stream: inspectcli.topo_filter(
-            stream, ",".join(target), ",".join(context), relations=relations, gap=gap, strict=strict, rejected=rejected
+            stream, ",".join(target), ",".join(context), relations=standing, gap=gap, strict=strict, rejected=rejected
         ),
         need_pictures=False,
     )  # fmt: skip
-
-
-COMMANDS: list[Callable[..., None]] = [segment, topo_filter]

@@ -1,6 +1,5 @@
 """The command that writes the report."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 from typer import Argument, Option
@@ -51,6 +50,3 @@ def report(
         piping.with_progress(stream, "report"), folder, history=visits, key=key, parts=names, mm_per_px=mm_per_px,
         min_score=min_score, title=title, decimal_comma=decimal_comma, threads=threads,
     )  # fmt: skip
-
-
-COMMANDS: list[Callable[..., None]] = [report]

@@ -1,6 +1,5 @@
 """The command that restores blurred pictures."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -42,6 +41,3 @@ def deblur(
             stream, loaded, kernel=kernel, precision=precision, device=device, threads=pipe.threads
         ),
     )  # fmt: skip
-
-
-COMMANDS: list[Callable[..., None]] = [deblur]

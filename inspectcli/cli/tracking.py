@@ -1,14 +1,13 @@
 """The command that follows defects through a video."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
 from typer import Option
 
 import inspectcli
+from inspectcli.cli import piping
 from inspectcli.cli.options import Dest, Piping, Source
-from inspectcli.cli.piping import run
 
 
 def track(
@@ -22,7 +21,7 @@ def track(
     gap: Annotated[
         int, Option(min=0, max=1000, metavar="FRAMES", help="In how many frames in a row a defect may be missed.")
     ] = 15,
-    piping: Piping,
+    pipe: Piping,
 ) -> None:
     """Leave one finding for each defect in a video or its frames.
 
@@ -30,8 +29,5 @@ def track(
     Example:
       inspect detect rope.mp4 --model rope.model | inspect track - defects.json --speed 0.5
     """
-
-    run("track", source, dest, piping, partial(inspectcli.track, speed=speed, fps=fps, gap=gap, threads=piping.threads))
-
-
-COMMANDS: list[Callable[..., None]] = [track]
+    stage = partial(inspectcli.track, speed=speed, fps=fps, gap=gap, threads=pipe.threads)
+    piping.run("track", source, dest, pipe, stage)
