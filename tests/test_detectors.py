@@ -20,7 +20,7 @@ def in_fp32_on_one_thread(monkeypatch):
     monkeypatch.setattr("inspectcli.training.finishing.native_precisions", lambda: ["fp32"])
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # Layers this small are slower on several.
-    monkeypatch.setattr("inspectcli.training.train.cores", lambda: 1)
+    monkeypatch.setattr("inspectcli.training.hardware.cores", lambda: 1)
     yield
     torch.set_num_threads(threads)
 
