@@ -62,6 +62,14 @@ def test_loaders_follow_the_batch_size_and_bring_failures_home():
     loaders.close()
 
 
+def test_loaders_give_the_very_model_that_one_process_does(data, monkeypatch):
+    monkeypatch.setattr("inspectcli.training.finishing.native_precisions", lambda: ["fp32"])
+    options = {"epochs": 2, "size": 64, "width": 0.25, "threads": 1, "device": "cpu"}
+    alone = inspectcli.train("detect", data / "val.json", "a.model", **options)
+    monkeypatch.setattr("inspectcli.training.job.loaders_for", lambda _: 2)
+    assert inspectcli.train("detect", data / "val.json", "b.model", **options).sha256 == alone.sha256
+
+
 class StaysOnDevice(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, arguments=(), named=None):
         tensors = [each for each in tree_leaves((arguments, named)) if isinstance(each, torch.Tensor)]

@@ -156,7 +156,7 @@ class Job[P: Plan, S](ABC):
         self.shapes = 1
         """How many input shapes validation has the graph compiled for."""
         self.validation_seconds = 0.0
-        processes = loaders_for(self.hardware.threads) if self.hardware.cuda else 0
+        processes = loaders_for(self.hardware)
         self.loaders = (
             Loaders(self.samples, self.state, self.failures, processes, self.team.size) if processes else None
         )

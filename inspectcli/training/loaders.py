@@ -7,12 +7,14 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import cv2
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from inspectcli.core.errors import InputError
 from inspectcli.core.stream import Failures
 from inspectcli.training.checkpoint import State
+from inspectcli.training.hardware import Hardware
 
 type Maker = Callable[[int, int], Sequence[Tensor]]
 type Order = tuple[int, int, float]
@@ -22,9 +24,9 @@ MOST = 6
 """Each keeps pictures of its own, so more would cost more memory than they gain."""
 
 
-def loaders_for(threads: int) -> int:
-    """How many processes can make batches. They are forks, which share the job as it stands."""
-    return min(MOST, threads - 1) if "fork" in multiprocessing.get_all_start_methods() else 0
+def loaders_for(hardware: Hardware) -> int:
+    """How many processes make batches. They are forks, which share the job as it stands."""
+    return min(MOST, hardware.threads - 1) if hardware.cuda and "fork" in multiprocessing.get_all_start_methods() else 0
 
 
 class Loaders:
@@ -61,7 +63,7 @@ class Loaders:
         with warnings.catch_warnings(action="ignore"):  # Of forking with threads, which are all idle now.
             loader = DataLoader(
                 self._work, batch_size=None, sampler=self._orders(), num_workers=self._processes,
-                multiprocessing_context="fork", worker_init_fn=_stay_quiet,
+                multiprocessing_context="fork", worker_init_fn=_set_up,
             )  # fmt: skip
             return iter(loader)
 
@@ -79,8 +81,9 @@ class _Work(Dataset[Any]):
             return [first, count], error, []
 
 
-def _stay_quiet(_: int) -> None:
+def _set_up(_: int) -> None:
     """The training itself names failed pictures, and saves its state on a signal that reaches all processes."""
     logging.disable()
+    cv2.setNumThreads(0)  # A fork has none of the threads in its parent's pool.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
