@@ -14,6 +14,8 @@ import inspectcli
 from inspectcli import Header, InputError, PicturesFailed, Record, Stream
 from inspectcli.metrics.pictures import aligned, psnr
 from inspectcli.ops.blur import kernels, restore
+from inspectcli.ops.blur.diagnosis import _worthwhile
+from inspectcli.ops.blur.spectrum import Fit
 
 
 def scene(width=256, height=224, seed=0):
@@ -110,13 +112,17 @@ def sharp_pictures():
         "smooth steel": steel.astype(np.uint8),
         "wires": wires(),
         "upscaled wires": cv2.resize(wires(70), None, fx=2, fy=2),
-        "rope": ropes.rope_photo(np.random.default_rng(3), 640, 480)[0],
+        "rope": ropes.rope_photo(rng := np.random.default_rng(3), 640, 480)[0],
+        "rope of smooth strands": [ropes.rope_photo(rng, 640, 480)[0] for _ in range(5)][-1],
     }
 
 
-@pytest.mark.parametrize("name", sharp_pictures())
+SHARP_PICTURES = sharp_pictures()
+
+
+@pytest.mark.parametrize("name", SHARP_PICTURES)
 def test_a_sharp_picture_is_untouched(name):
-    after, blur = deblurred(pixels := sharp_pictures()[name])
+    after, blur = deblurred(pixels := SHARP_PICTURES[name])
     assert after is pixels and blur["action"] == "sharp"
 
 
@@ -138,6 +144,13 @@ def test_what_the_kernel_does_not_explain_is_left_as_it_was():
     assert psnr(sharp[120:], after[120:]) > psnr(sharp[120:], before[120:]) + 3
 
 
+def test_a_sharp_time_stamp_does_not_clear_a_blurred_frame():
+    frame = blurred(scene(640, 560), kernels.line(15, 40))
+    frame[10:60, 20:260] = 0
+    cv2.putText(frame, "08 12:00:07", (24, 50), cv2.FONT_HERSHEY_SIMPLEX, 1.1, (240, 240, 240), 2)
+    assert deblurred(frame)[1]["action"] == "restored"
+
+
 def test_clipped_highlights_do_not_ring():
     light = SHARP.astype(np.float32)
     light[100:106, 100:106] = light[40:44, 200:204] = 5000
@@ -148,6 +161,20 @@ def test_clipped_highlights_do_not_ring():
         psnr(truth[near], after[near]) >= psnr(truth[near], before[near])
         and psnr(truth, after) > psnr(truth, before) + 2
     )
+
+
+def test_a_kernel_that_fits_loosely_digs_no_pits():
+    steel = np.full((120, 120), 90, np.uint8)
+    steel[55:62, 40:75] = 240
+    before = blurred(steel, kernels.line(9, 90), noise=0)
+    free, held = (restore.restore(before, (0, 255), kernels.line(13, 90), 8, loose)[0] for loose in (0, 1))
+    assert free.min() < 80 and held.min() >= 89
+
+
+def test_slight_blur_in_a_huge_photo_needs_more_proof():
+    doubtful, sure = (Fit("shake", kernels.line(10, 0), match, 1) for match in (0.6, 0.8))
+    small, huge = np.empty((1080, 1920), np.uint8), np.empty((3000, 4000), np.uint8)
+    assert _worthwhile(doubtful, small) and _worthwhile(sure, huge) and not _worthwhile(doubtful, huge)
 
 
 def test_tiles_leave_no_seams(monkeypatch):
@@ -184,7 +211,7 @@ def test_a_given_kernel_spares_sharp_pictures():
         ("0,90", None, "2 to 301 px"),
         ("nowhere.png", None, "no such file"),
         ("k.csv", "1,2\n3", "k.csv: is not a kernel"),
-        ("k.csv", "", "k.csv: a kernel is rows"),
+        ("k.csv", "", "k.csv: is not a kernel"),
         ("k.csv", "0,0\n0,0", "not all 0"),
         ("k.csv", "1,nan", "finite"),
         ("k.npy", "text", "k.npy: is not a kernel"),

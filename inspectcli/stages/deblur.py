@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from inspectcli.core.errors import InputError, counted, some
-from inspectcli.core.pixels import Levels, to_grey8
+from inspectcli.core.pixels import to_grey8
 from inspectcli.core.pool import cores
 from inspectcli.core.records import Record
 from inspectcli.core.stream import Header, Stream
@@ -24,7 +24,6 @@ from inspectcli.io.loading import load_scaled
 from inspectcli.ops.blur import diagnosis, kernels
 from inspectcli.runtime.dense import Tiler
 from inspectcli.runtime.engines import Device, open_engine
-from inspectcli.runtime.restorer import restored
 from inspectcli.stages.each import each_picture
 from inspectcli.stages.predicting import GivenModel, model_for, named
 
@@ -33,8 +32,8 @@ log = logging.getLogger(__name__)
 type Kernel = np.ndarray | tuple[float, float] | str | os.PathLike[str]
 type Outcome = tuple[np.ndarray | None, dict[str, Any]]
 """The new pixels, if any, and the record's `blur` attribute."""
-type Method = Callable[[Record, np.ndarray, Levels, int], Outcome]
-"""Takes a record, its pixels, their black and white, and the threads that it may use."""
+type Method = Callable[[Record, int], Outcome]
+"""Takes a record and the threads that it may use."""
 
 SMEAR = re.compile(r"(\d+\.?\d*)(?:\s*[,@: ]\s*([-+]?\d+\.?\d*))?")
 LEAST_SHARE = 0.5
@@ -68,7 +67,7 @@ def deblur(
     def work(record: Record) -> Record:
         if isinstance(earlier := record.attributes.get("blur"), dict) and earlier.get("action") == "restored":
             return record
-        pixels, blur = method(record, *load_scaled(record), threads if record.width * record.height > HUGE else 1)
+        pixels, blur = method(record, threads if record.width * record.height > HUGE else 1)
         record = replace(record, attributes=record.attributes | {"blur": blur})
         return record if pixels is None else replace(record, pixels=pixels, window=None, decoder=None)
 
@@ -85,7 +84,8 @@ def _blur(extent: float, action: str, **more: Any) -> dict[str, Any]:
 def _classic(kernel: Kernel | None) -> tuple[Method, dict[str, Any], list[Path]]:
     kernel_of, settings, files = _known(kernel) if kernel is not None else (None, {}, [])
 
-    def method(record: Record, pixels: np.ndarray, scale: Levels, threads: int) -> Outcome:
+    def method(record: Record, threads: int) -> Outcome:
+        pixels, scale = load_scaled(record, grey=True)  # Most pictures are sharp, and their colour is never needed.
         grey = to_grey8(pixels, scale)
         found = diagnosis.given(grey, kernels.centred(kernel_of(record))) if kernel_of else diagnosis.diagnose(grey)
         if not found.blurred:
@@ -93,7 +93,8 @@ def _classic(kernel: Kernel | None) -> tuple[Method, dict[str, Any], list[Path]]
         if fit := found.fit:
             from inspectcli.ops.blur.restore import noise_under, restore
 
-            result, share = restore(pixels, scale, fit.kernel, noise_under(grey, fit.kernel, found.noise), threads)
+            pixels = pixels if pixels.ndim == 3 else load_scaled(record)[0]
+            result, share = restore(pixels, scale, fit.kernel, *noise_under(grey, fit.kernel, found.noise), threads)
             if share >= (0.01 if kernel_of else LEAST_SHARE):
                 angle = {} if fit.kind == "defocus" else {"angle": round(kernels.spread(fit.kernel)[2], 1) % 180}
                 return result, _blur(found.extent, "restored", kind=fit.kind, **angle, share=round(share, 2))
@@ -132,11 +133,14 @@ def _digest(parts: Iterable[bytes]) -> str:
 def _learnt(
     model: GivenModel, precision: str | None, device: Device, threads: int
 ) -> tuple[Method, dict[str, Any], list[Path]]:
+    from inspectcli.runtime.restorer import restored
+
     loaded = model_for("deblur", model)
     engine, precision = open_engine(loaded, device, precision, threads)
     tiler, least = loaded.tiling(Tiler) or Tiler(), loaded.manifest.thresholds.get("blur", 0)
 
-    def method(record: Record, pixels: np.ndarray, scale: Levels, threads: int) -> Outcome:
+    def method(record: Record, threads: int) -> Outcome:
+        pixels, scale = load_scaled(record)
         edges, suspect = diagnosis.glance(grey := to_grey8(pixels, scale))
         extent = edges.extent if edges else 0
         if edges and (suspect or extent >= least):

@@ -12,11 +12,13 @@ import cv2
 import numpy as np
 
 from inspectcli.ops.blur import edges, kernels
-from inspectcli.ops.blur.patches import best_patches
-from inspectcli.ops.blur.spectrum import SIDE, Fit, Kind, Spectrum
+from inspectcli.ops.blur.patches import best_patches, quarters
+from inspectcli.ops.blur.spectrum import SIDE, Fit, Kind, Spectrum, spectra_of
 
 SMALLEST_MEASURED, SMALLEST_ESTIMATED = 24, 64
 CRISP = 0.35
+ABRUPT = 0.16
+"""Narrow edges this abrupt in every direction leave no room for a blur of 5 px."""
 DOUBTFUL, WIDE, BLURRED = 0.85, 1.3, 1.5
 """The sigmas of edges from which a smear or defocus is looked for, a shake is, and a picture counts as blurred."""
 LARGE = 1500
@@ -24,7 +26,12 @@ LARGE = 1500
 SURE_SMEAR, SMEAR, DEFOCUS, SHAKE, HINT = 0.62, 0.45, 0.42, 0.44, 0.33
 """The matches with the spectrum that each kind of kernel needs, and the one that is worth a closer look."""
 LEAD = 0.2
-MOST_GRAIN = 2.2
+SHARED = 0.17
+"""Without this much of the same ripples all over the picture, no shake or defocus is looked for."""
+HUGE, SLIGHT = 2000, 200
+"""With a longer side above the first, a blur that fits into it more often than the second is slight."""
+SURE = {"smear": SURE_SMEAR, "defocus": 0.52, "shake": 0.72}
+"""The matches that slight blur needs. Most such photos have a trace of it, and gain less than a halo costs them."""
 SOFT = 1.6, 3.0
 """The sigmas between which an even softness with no pattern of its own is taken for defocus."""
 SHORTEST = 4
@@ -45,27 +52,37 @@ def glance(grey: np.ndarray) -> tuple[edges.Edges | None, bool]:
     if (side := min(SIDE, *grey.shape)) < SMALLEST_MEASURED:
         return None, False
     patches = best_patches(grey, side, min(6, math.ceil(grey.size / side**2 / 4)))
-    if not (found := edges.measure(patches)):
+    # The best patches may hold a burnt-in time stamp, so the even-ranked ones speak first.
+    early = edges.measure(patches[1::2]) if len(patches) > 4 else None
+    if not (found := early if early and _is_plainly_sharp(early) else edges.measure(patches)):
         return None, False
-    if found.widest >= DOUBTFUL or side < SMALLEST_ESTIMATED:
+    if _is_plainly_sharp(found):
+        return found, False
+    if side < SMALLEST_ESTIMATED or found.widest >= WIDE * _unit(grey):
         return found, found.widest >= DOUBTFUL
-    # Fine texture stays grainy under a smear, and a shake that lingers leaves sharp edges with ghosts beside them.
-    return found, Spectrum(patches[:3]).likeliest_match() > HINT or _haunted(found, patches[:3])
+    # A shake that lingers leaves sharp edges with ghosts beside them, and fine texture stays grainy under a smear.
+    patches, soft = patches[:3], found.widest >= DOUBTFUL
+    if found.widest >= CRISP and Spectrum(quarters(patches)).shared > (0.1 if soft else 0.25):
+        return found, True
+    return found, Spectrum(patches).likeliest_match() > HINT
 
 
-def _haunted(found: edges.Edges, patches: np.ndarray) -> bool:
-    """Whether different parts of the picture have the same ripples in their spectra."""
-    if found.widest < CRISP or patches.shape[1] < SIDE:
-        return False
-    quarters = patches.reshape(-1, 2, SIDE // 2, 2, SIDE // 2).swapaxes(2, 3).reshape(-1, SIDE // 2, SIDE // 2)
-    shared = Spectrum(quarters[::2]).shared_with(Spectrum(quarters[1::2]))
-    return shared > (0.12 if found.widest >= DOUBTFUL else 0.25)
+def _is_plainly_sharp(found: edges.Edges) -> bool:
+    return found.widest < DOUBTFUL and found.abruptness >= ABRUPT
+
+
+def _unit(grey: np.ndarray) -> float:
+    return math.sqrt(max(1, max(grey.shape) / LARGE))
 
 
 def is_wide(found: edges.Edges, grey: np.ndarray) -> bool:
     """Whether edges alone show blur. One direction is not enough, as a scene can be smooth in it."""
-    unit = math.sqrt(max(1, max(grey.shape) / LARGE))
-    return found.widest >= BLURRED * unit and found.narrowest >= DOUBTFUL * unit
+    unit = _unit(grey)
+    if found.widest < BLURRED * unit or found.narrowest < DOUBTFUL * unit:
+        return False
+    # The most detailed parts may be smooth shading, such as strands, so one clean edge elsewhere clears the picture.
+    everywhere = edges.measure(best_patches(grey, min(SIDE, *grey.shape), 24, unclipped=True))
+    return not everywhere or everywhere.cleanest >= CRISP
 
 
 def diagnose(grey: np.ndarray) -> Diagnosis:
@@ -73,16 +90,16 @@ def diagnose(grey: np.ndarray) -> Diagnosis:
     found, suspect = glance(grey)
     if not found:
         return Diagnosis(0)
-    wide = is_wide(found, grey)
     if not suspect or min(grey.shape) < SMALLEST_ESTIMATED:
-        return Diagnosis(found.extent, wide)
-    spectra = _spectra(grey)
-    smear = max((spectrum.smear() for spectrum in spectra), key=lambda fit: fit.merit)
-    if fit := _trusted(grey, found, spectra, smear):
+        return Diagnosis(found.extent, is_wide(found, grey))
+    spectra, smear = _smear(grey)
+    if (fit := _trusted(grey, found, spectra, smear)) and _worthwhile(fit, grey):
         return Diagnosis(kernels.spread(fit.kernel)[0], True, fit, spectra[0].noise)
-    if _holds(smear, 0.58, 0.72) or (_holds(smear, 0.4, 0.3) and smear.lead >= LEAD / 2):
+    likely = smear.depth < 1.3 and found.widest >= CRISP and _worthwhile(smear, grey)
+    if likely and (_holds(smear, 0.58, 0.72) or (_holds(smear, 0.4, 0.3) and smear.lead >= LEAD / 2)):
         return Diagnosis(kernels.spread(smear.kernel)[0], True)
-    return Diagnosis(found.extent, wide or (found.widest >= BLURRED and _holds(smear, HINT, 0.4) and smear.lead > 0))
+    hinted = likely and found.widest >= BLURRED and _holds(smear, HINT, 0.4) and smear.lead > 0
+    return Diagnosis(found.extent, hinted or is_wide(found, grey))
 
 
 def given(grey: np.ndarray, kernel: np.ndarray) -> Diagnosis:
@@ -91,7 +108,7 @@ def given(grey: np.ndarray, kernel: np.ndarray) -> Diagnosis:
 
     if not (found := glance(grey)[0]):
         return Diagnosis(0)
-    spectra = _spectra(grey)
+    spectra = list(spectra_of(grey))
     fit = _judged(spectra, "given", kernel) or Fit("given", kernel, 0, 1)
     # A Gaussian leaves no ripples to look for, but then neither does it leave crisp edges.
     contradicted = fit.depth < 0.2 and (found.widest < CRISP or misfit_under(grey, kernel) > max(1.7, spectra[0].noise))
@@ -100,15 +117,44 @@ def given(grey: np.ndarray, kernel: np.ndarray) -> Diagnosis:
     return Diagnosis(kernels.spread(kernel)[0], True, fit, spectra[0].noise)
 
 
-def _spectra(grey: np.ndarray) -> list[Spectrum]:
-    """At full size and, for long blurs, at a half and a quarter."""
-    spectra = []
-    for shrink in (1, 2, 4):
-        spectra.append(Spectrum(best_patches(grey, min(SIDE, *grey.shape), 16, unclipped=True), shrink))
-        if min(grey.shape) < 3 * SIDE * shrink**0.5:
+def likeliest(grey: np.ndarray) -> tuple[np.ndarray | None, float]:
+    """The smear or defocus that is worth a try, for a method that can take it back, and the noise."""
+    if min(grey.shape) < SMALLEST_ESTIMATED:
+        return None, 0
+    spectra, smear = _smear(grey)
+    plausible = _holds(smear, SURE_SMEAR, 0.68) or (_holds(smear, 0.4, 0.35) and smear.lead >= LEAD)
+    fit = smear if _sure(smear) else _defocus(spectra, smear) or (smear if plausible and smear.lead > 0.1 else None)
+    return fit and fit.kernel, spectra[0].noise
+
+
+def _smear(grey: np.ndarray) -> tuple[list[Spectrum], Fit]:
+    """The best smear, and the spectra that it took to find it."""
+    spectra, fits = [], []
+    for spectrum in spectra_of(grey):
+        spectra.append(spectrum)
+        fits.append(spectrum.smear())
+        if _sure(fits[-1]) and fits[-1].lead >= 2 * LEAD:
             break
-        grey = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return spectra
+    return spectra, max(fits, key=lambda fit: fit.merit)
+
+
+def _sure(smear: Fit) -> bool:
+    return _holds(smear, SURE_SMEAR, 0.68) and smear.lead >= LEAD
+
+
+def _defocus(spectra: list[Spectrum], smear: Fit) -> Fit | None:
+    if spectra[0].shared < SHARED:
+        return None
+    fit = max((spectrum.defocus() for spectrum in spectra[:2]), key=lambda fit: fit.match)
+    # A picture that was enlarged twice has the first valley of a small disc. A far wider softness bends the spectrum
+    # much as such a valley does, but more deeply.
+    match = DEFOCUS if kernels.spread(fit.kernel)[0] > 4.7 else SURE["defocus"]
+    return fit if _holds(fit, match, 0.3) and fit.depth < 1.3 and fit.match > smear.match else None
+
+
+def _worthwhile(fit: Fit, grey: np.ndarray) -> bool:
+    slight = max(grey.shape) > max(HUGE, SLIGHT * kernels.spread(fit.kernel)[0])
+    return not slight or (fit.match >= SURE[fit.kind] and 0.68 <= fit.depth <= 1.5)
 
 
 def _judged(spectra: list[Spectrum], kind: Kind, kernel: np.ndarray) -> Fit | None:
@@ -122,23 +168,20 @@ def _holds(fit: Fit, match: float, depth: float) -> bool:
 
 
 def _trusted(grey: np.ndarray, found: edges.Edges, spectra: list[Spectrum], smear: Fit) -> Fit | None:
-    straight = _holds(smear, SMEAR, 0.38) and smear.lead >= LEAD
-    if straight and _holds(smear, SURE_SMEAR, 0.68):
+    if _sure(smear):
         return smear
-    if found.widest >= DOUBTFUL:
-        defocus = max((spectrum.defocus() for spectrum in spectra[:2]), key=lambda fit: fit.match)
-        # A far wider softness bends the spectrum much as a disc's first valley does, but more deeply.
-        if _holds(defocus, DEFOCUS, 0.3) and defocus.depth < 1.3 and defocus.match > smear.match:
-            return defocus
-    lopsided = found.widest > 1.05 and found.widest**2 - found.narrowest**2 >= DOUBTFUL**2
-    hinted = _holds(smear, HINT, 0.3) and smear.lead >= LEAD / 2
-    if found.widest >= WIDE or lopsided or hinted or _haunted(found, best_patches(grey, spectra[0].shape[0], 3)):
+    straight, unit = _holds(smear, SMEAR, 0.38) and smear.lead >= LEAD, _unit(grey)
+    if found.widest >= DOUBTFUL and found.narrowest >= CRISP and (defocus := _defocus(spectra, smear)):
+        return defocus
+    # Wires repeat all over a picture too, but they favour no length of smear, whereas most shakes have a straight part.
+    trailed = found.widest >= WIDE or (found.widest >= DOUBTFUL and smear.lead >= 0.05) or smear.lead >= LEAD / 2
+    if found.widest >= 2 * unit or (trailed and spectra[0].shared >= SHARED * unit):
         shake = _shake(grey, spectra, SHAKE if found.widest >= WIDE else SHAKE + 0.12)
         if shake and not (straight and smear.match + 0.05 > shake.match):
             return shake
     if straight:
         return smear
-    if SOFT[0] <= found.finest and found.widest <= min(SOFT[1], 1.5 * found.narrowest):
+    if SOFT[0] * unit <= found.finest and found.widest <= min(SOFT[1], 1.5 * found.narrowest):
         # Too small a Gaussian only does less good, whereas too large a one draws halos.
         weights = cv2.getGaussianKernel(2 * math.ceil(2.5 * found.finest) + 1, math.sqrt(found.finest**2 - 0.8**2))
         return Fit("defocus", kernels.centred(weights @ weights.T), 0, 0)
@@ -149,8 +192,9 @@ def _shake(grey: np.ndarray, spectra: list[Spectrum], match: float) -> Fit | Non
     from inspectcli.ops.blur.estimate import estimate
 
     reach = min(min(grey.shape) / 14, max(24, max(grey.shape) / 25), 96)
-    kernel, grain = estimate(grey, reach, spectra[0].noise)
+    if (kernel := estimate(grey, reach, spectra[0].noise)) is None:
+        return None
     fit = _judged(spectra, "shake", kernel)
     # A shake is a thin trail. A blob would turn any smooth shading into flat patches with hard edges.
     thin = 1 / np.square(kernel).sum() <= 0.6 * kernels.spread(kernel)[0] ** 2
-    return fit if fit and thin and grain <= MOST_GRAIN and _holds(fit, match, 0.6) else None
+    return fit if fit and thin and _holds(fit, match, 0.65) and fit.depth <= 1.6 else None

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from inspectcli.ops.blur.patches import CLIPPED
+
 FINE, COARSE = 0.7, 2.5
 OWN = 0.45
 """The variance that taking a slope adds."""
@@ -18,6 +20,7 @@ ANGLES = np.arange(12) * np.pi / 12
 DIRECTIONS = np.column_stack([np.cos(ANGLES), np.sin(ANGLES)]).astype(np.float32)
 FAINTEST = 0.25
 """The slope, in grey levels a pixel, under which there is no edge."""
+NOISE_RANGE = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,11 @@ class Edges:
     """In the least blurred direction, on the median patch."""
     finest: float
     """In any direction, on any patch."""
+    cleanest: float
+    """The same among strong edges alone, which noise cannot imitate."""
+    abruptness: float
+    """The share of a patch's range that one pixel can climb, in the most blurred direction, on the median patch. It
+    is no sigma, and fine texture cannot imitate it: under a smear it stays below about one over the length."""
 
     @property
     def extent(self) -> float:
@@ -46,10 +54,20 @@ def measure(patches: np.ndarray) -> Edges | None:
         return None
     ratio = (steep / (gentle + 1e-6)).clip(1.01, 4) ** 2
     sigmas = np.sqrt(((COARSE**2 + OWN - ratio * (FINE**2 + OWN)) / (ratio - 1)).clip(0))
+    cleanest = float(sigmas[gentle >= gentle.max() / 3].min())
     # Along a plain bar or a lone wire nothing changes, which says nothing about blur.
     sigmas[gentle < np.maximum(0.03 * gentle.max(axis=0), FAINTEST / 4)] = 0
-    usual = np.median(sigmas, axis=1)
-    return Edges(float(usual.max()), float(usual.min()), float(sigmas.min()))
+    usual = _median(sigmas)
+    darkest, brightest = np.array([cv2.minMaxLoc(each)[:2] for each in fine.reshape(patches.shape)]).T
+    # A glint that is clipped keeps its hard edges under any blur.
+    abruptness = float(_median(steep * (brightest < CLIPPED) / (brightest - darkest + NOISE_RANGE)).min())
+    return Edges(float(usual.max()), float(usual.min()), float(sigmas.min()), cleanest, abruptness)
+
+
+def _median(rows: np.ndarray) -> np.ndarray:
+    """Of each row. numpy's own takes ten times as long on so few numbers."""
+    rows, count = np.sort(rows), rows.shape[1]
+    return (rows[:, count // 2] + rows[:, (count - 1) // 2]) / 2
 
 
 def _steepest(stacked: np.ndarray, count: int, step: int) -> np.ndarray:

@@ -27,30 +27,30 @@ THRESHOLDS = (100.0, 40.0, 16.0, 6.0, 3.0, 1.5)
 RIDGE = 0.005
 LENS = 0.6
 """The sigma of a sharp photo's edges. It is left in the picture, where it belongs, and kept out of the kernel."""
+MOST_GRAIN = 2.2
+"""Grain is 1 for a scene with edges in all directions and 3 or more for parallel wires, which look like a smear along
+them and its echoes beside them."""
 GRAINY = 1.3, 3.0
 """Between these grains, pruning goes from its lightest to its hardest."""
 
 
-def estimate(grey: np.ndarray, reach: float, noise: float) -> tuple[np.ndarray, float]:
-    """The kernel that blurred a picture, up to `reach` pixels from its middle, and the scene's grain.
-
-    The grain is 1 for a scene with edges in all directions and 3 or more for parallel wires, which look like a smear
-    along them and its echoes beside them.
-    """
+def estimate(grey: np.ndarray, reach: float, noise: float) -> np.ndarray | None:
+    """The kernel that blurred a picture, up to `reach` pixels from its middle, unless the scene has too much grain."""
     levels = max(0, math.ceil(math.log(reach / FIRST_REACH, STEP) - 0.25))
     pyramid = [grey]
     for level in range(1, levels + 1):
         size = [round(side / STEP**level) for side in grey.shape[::-1]]
         source, how = (pyramid[-2], cv2.INTER_AREA) if level > 1 else (grey, cv2.INTER_LINEAR)
         pyramid.append(cv2.resize(source, size, interpolation=how))
-    kernel, grains = kernels.disc(1.5), []
+    kernel = kernels.disc(1.5)
+    if median(_Scale(each, kernel).grain for each in pyramid) > MOST_GRAIN:
+        return None
     for level in range(levels, -1, -1):
         kernel = kernels.centred(kernel, margin=2)
         if (excess := len(kernel) // 2 - max(FIRST_REACH, round(reach / STEP**level))) > 0:
             kernel = kernel[excess:-excess, excess:-excess]
         last = level == 0 or len(kernel) > LONGEST
         scale = _Scale(pyramid[level], kernel)
-        grains.append(scale.grain)
         # At the end, as many more edges are let in as stand above the noise.
         lowest = min(PRICES[-1], max(0.05, 2 * (noise / scale.contrast) ** 2))
         kernel = scale.refined(kernel, (*PRICES[1:], *np.geomspace(PRICES[-1], lowest, 4)[1:]) if last else PRICES)
@@ -58,7 +58,7 @@ def estimate(grey: np.ndarray, reach: float, noise: float) -> tuple[np.ndarray, 
             kernel = scale.without_lens(kernel)
             break
         kernel = kernels.enlarged(kernel, STEP)
-    return kernels.enlarged(kernel, STEP**level) if level else kernels.centred(kernel), median(grains)
+    return kernels.enlarged(kernel, STEP**level) if level else kernels.centred(kernel)
 
 
 class _Scale:

@@ -42,3 +42,9 @@ def best_places(grey: np.ndarray, side: int, count: int, *, unclipped: bool = Fa
 def best_patches(grey: np.ndarray, side: int, count: int, *, unclipped: bool = False) -> np.ndarray:
     """The squares of `best_places` as (N, H, W) float32."""
     return np.array([grey[place] for place in best_places(grey, side, count, unclipped=unclipped)], np.float32)
+
+
+def quarters(patches: np.ndarray) -> np.ndarray:
+    """Four times as many patches, of half the side."""
+    half = patches.shape[1] // 2
+    return patches[:, : 2 * half, : 2 * half].reshape(-1, 2, half, 2, half).swapaxes(2, 3).reshape(-1, half, half)

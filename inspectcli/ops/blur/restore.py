@@ -5,16 +5,14 @@ Where the result, blurred again, does not give back the picture, the kernel does
 stamp or a still background. There the picture stays as it was.
 """
 
-import math
-from collections.abc import Iterator
-from itertools import pairwise, product
+from itertools import product
 
 import cv2
 import numpy as np
 
 from inspectcli.core.pixels import Levels, without_alpha
 from inspectcli.core.pool import ordered_map
-from inspectcli.ops.blur.grid import Grid, gradients
+from inspectcli.ops.blur.grid import Grid, gradients, spans
 from inspectcli.ops.blur.patches import CLIPPED, best_patches
 
 WEIGHTS = (0.005, 0.011, 0.023, 0.048, 0.1)
@@ -27,6 +25,9 @@ GLINTS = 0.01
 """The share of clipped pixels, in the detailed parts, that makes a picture full of glints."""
 UNDERSHOOT = 12
 """How far below black a sound result dips beside an edge."""
+LOOSE = 3.0, 4.5
+"""Between these ratios of what is unexplained to the noise, new pits and ripples go from free to barred."""
+QUIETEST = 0.6
 TILE = 768
 TO_OPPONENTS = np.array([[0.299, 0.587, 0.114], [0.5, 0, -0.5], [-0.25, 0.5, -0.25]], np.float32)
 FROM_OPPONENTS = np.linalg.inv(TO_OPPONENTS)
@@ -38,17 +39,18 @@ def misfit_under(grey: np.ndarray, kernel: np.ndarray) -> float:
     return float(np.quantile(_deconvolved(patches, kernel, 1, WEIGHTS[::2])[1].std(axis=(1, 2)), 0.25))
 
 
-def noise_under(grey: np.ndarray, kernel: np.ndarray, noise: float) -> float:
-    """The sigma to deconvolve with, given that of the noise alone.
+def noise_under(grey: np.ndarray, kernel: np.ndarray, noise: float) -> tuple[float, float]:
+    """The sigma to deconvolve with, given that of the noise alone, and how loosely the kernel fits, from 0 to 1.
 
     Glints were far brighter than they are stored, which no kernel knows, so a picture full of them is handled gently.
     """
     glints = min(1, float(np.median((best_patches(grey, 128, 8) >= CLIPPED).mean(axis=(1, 2)))) / GLINTS)
-    return max(0.6, 0.9 * noise, 1.2 * misfit_under(grey, kernel)) * (1 + 1.2 * glints)
+    sigma = max(QUIETEST, 0.9 * noise, 1.2 * misfit_under(grey, kernel)) * (1 + 1.2 * glints)
+    return sigma, float(np.interp(sigma / max(QUIETEST, noise), LOOSE, (0, 1)))
 
 
 def restore(
-    pixels: np.ndarray, scale: Levels, kernel: np.ndarray, noise: float, threads: int = 1
+    pixels: np.ndarray, scale: Levels, kernel: np.ndarray, noise: float, loose: float = 0, threads: int = 1
 ) -> tuple[np.ndarray, float]:
     """The deblurred picture at its own depth, and the share of its detail that was restored and not left as it was."""
     result = pixels.copy()
@@ -60,33 +62,30 @@ def restore(
         shades = (source[outer].astype(np.float32) - black) / unit
         if measured := pixels.dtype.kind == "f":
             shades = np.nan_to_num(shades, posinf=255, neginf=0)
-        sharp, trust, detail = (each[inner] for each in _tile(shades, kernel, noise))
+        sharp, trust, detail = (each[inner] for each in _tile(shades, kernel, noise, loose))
         sharp = sharp.clip(0, 255) * unit + black
         kept = source[outer][inner]
         target[outer][inner] = np.where(np.isfinite(kept), sharp, kept) if measured else sharp.round()
         return float((trust * detail).sum()), float(detail.sum())
 
-    places = product(*(_spans(length, 2 * len(kernel) + 8) for length in pixels.shape[:2]))
+    places = product(*(spans(length, TILE, 2 * len(kernel) + 8) for length in pixels.shape[:2]))
     restored, whole = np.sum(list(ordered_map(work, places, threads, ahead=threads)), axis=0)
     return result, float(restored / whole) if whole else 1.0
 
 
-def _spans(length: int, margin: int) -> Iterator[tuple[slice, slice]]:
-    """Along one axis: each tile, and the part of it that is kept."""
-    cuts = np.linspace(0, length, math.ceil(length / max(TILE, 4 * margin)) + 1).astype(int).tolist()
-    for start, end in pairwise(cuts):
-        first = max(0, start - margin)
-        yield slice(first, end + margin), slice(start - first, end - first)
-
-
-def _tile(shades: np.ndarray, kernel: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _tile(
+    shades: np.ndarray, kernel: np.ndarray, noise: float, loose: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The result, how far it is trusted at each pixel, and how much detail there is."""
     colour = shades.ndim == 3
     planes = np.array(cv2.split(cv2.transform(shades, TO_OPPONENTS))) if colour else shades[None]
     sharp, misfit = _deconvolved(planes[:1], kernel, noise, WEIGHTS)
-    trust = _trust(
-        misfit[0] ** 2 + 4 * np.minimum(sharp[0] + UNDERSHOOT, 0) ** 2, kernel, noise
-    )  # Nothing is darker than black.
+    # Nothing is darker than black.
+    trust = _trust(misfit[0] ** 2 + 4 * np.minimum(sharp[0] + UNDERSHOOT, 0) ** 2, kernel, noise)
+    if loose:  # Such a kernel digs black holes beside every glint, and they look like pits in the steel.
+        trail = (kernel > 0.1 * kernel.max()).astype(np.uint8)
+        darkest, brightest = cv2.erode(planes[0], trail), cv2.dilate(planes[0], trail)
+        sharp[0] += loose * (sharp[0].clip(darkest, 2 * brightest - darkest) - sharp[0])
     change = (sharp[0] - planes[0]) * trust
     if colour:  # The eye and JPEG both keep little fine colour, so it gets fewer rounds.
         hues = (_deconvolved(planes[1:], kernel, noise, COLOUR_WEIGHTS)[0] - planes[1:]) * trust
