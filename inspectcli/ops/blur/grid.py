@@ -1,5 +1,9 @@
 """Deconvolution by Fourier transforms, for a stack of pictures whose edges do not really wrap round."""
 
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 from scipy import fft
 
@@ -28,6 +32,15 @@ class Grid:
         self.power = self.transfer.real**2 + self.transfer.imag**2
         self._matched: np.ndarray | None = None
 
+    def taper(self, kernel: np.ndarray) -> None:
+        """Blur the margins too. That does most of what `predict` would, without a solution."""
+        reach = len(kernel) // 2
+        for axis in (0, 1):
+            start, end = self.blurred.shape[axis + 1], self.shape[axis]
+            for plane in self.observed:
+                strip = kernels.blurred(plane.take(np.arange(start - reach, end + reach), axis, mode="wrap"), kernel)
+                plane.swapaxes(0, axis)[start:] = strip.swapaxes(0, axis)[reach : reach + end - start]
+
     def solve(self, weight: float, slopes: tuple[np.ndarray, np.ndarray] | None, curvature: float = 0) -> np.ndarray:
         """Minimise the misfit, plus `weight` x the gradients' distance from `slopes`, plus `curvature` x theirs."""
         if self._matched is None:
@@ -52,6 +65,14 @@ class Grid:
             misfit[clipped & (misfit < 0)] = 0
         known += misfit
         return misfit
+
+
+def spans(length: int, tile: int, margin: int) -> Iterator[tuple[slice, slice]]:
+    """Along one axis: each tile, and the part of it that is kept."""
+    cuts = np.linspace(0, length, math.ceil(length / max(tile, 4 * margin)) + 1).astype(int).tolist()
+    for start, end in pairwise(cuts):
+        first = max(0, start - margin)
+        yield slice(first, end + margin), slice(start - first, end - first)
 
 
 def gradients(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
