@@ -1,4 +1,4 @@
-"""Fine texture, which outlasts a change of light, and how well two pictures of it agree."""
+"""Fine texture, which outlasts a change of light."""
 
 import cv2
 import numpy as np
@@ -15,12 +15,6 @@ def texture(grey: np.ndarray, fine: float = 0.8, coarse: float = 2.5, floor: flo
     detail = blur(grey, fine) - blur(grey, coarse)
     reach = 2 * round(2 * coarse) + 1
     return detail / (cv2.blur(np.abs(detail), (reach, reach)) + floor)
-
-
-def correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """From -1 to 1, for two arrays whose means are about 0."""
-    first, second = first.ravel(), second.ravel()
-    return float(first @ second) / (float(first @ first) * float(second @ second) + 1e-9) ** 0.5
 
 
 def vertex(left: float, middle: float, right: float) -> float:

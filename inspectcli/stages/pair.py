@@ -6,11 +6,11 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import tee
 
 import numpy as np
 
 from inspectcli.core import boxes
+from inspectcli.core.alongside import alongside
 from inspectcli.core.errors import InputError, PictureError, counted, some
 from inspectcli.core.pixels import to_grey8
 from inspectcli.core.pool import cores, ordered_map
@@ -69,9 +69,8 @@ def pair(
 
     def records() -> Iterator[Record]:
         counts: Counter[str] = Counter()
-        places, todays = tee(visits.match(stream))
-        decoded = with_decoders(place.today for place in todays)
-        jobs = (replace(place, today=today) for today, place in zip(decoded, places, strict=True))
+        decoded = alongside(visits.match(stream), lambda place: place.today, with_decoders)
+        jobs = (replace(place, today=today) for place, today in decoded)
         for record in ordered_map(comparer, jobs, threads):
             labels.update(dict.fromkeys(record.findings.labels))
             counts.update(own["status"] for own in record.findings.attributes if own and "turns_deg" in own)
