@@ -152,6 +152,28 @@ def find_flats(patch: np.ndarray, about: float | None = None) -> Flats:
     return Flats(angle, complex(offset), float(apothem), float(by_size[size, start] - between[size, start]))
 
 
+def exact_angle(patch: np.ndarray, flats: Flats) -> float:
+    """The angle of a clear hexagon, from a line fitted to each of its flats.
+
+    Seen aslant, each pair of flats is off by its own few degrees. They cancel in the mean of the three pairs, whereas
+    the search for a regular hexagon sides with the two that agree.
+    """
+    if (trust := min(1, flats.clarity / 0.3 - 1)) <= 0:  # Faint flats are better found together than one by one.
+        return flats.angle
+    tilts, along = np.radians(np.arange(-9, 10, 3)), np.linspace(-0.46, 0.46, 13) * flats.apothem
+    strip = flats.apothem + np.arange(-6, 7)[:, None] + (1j + tilts)[:, None, None] * along
+    facing = np.exp(-1j * np.radians(flats.angle + 60 * np.arange(6))).astype(np.complex64)
+    points = (facing[:, None] * strip.astype(np.complex64).ravel() + (MIDDLE + flats.offset)).view(np.float32)
+    grey = cv2.remap(blur(patch, 0.7), points.reshape(6, -1, 2), None, cv2.INTER_LINEAR).reshape(6, *strip.shape)
+    edges, mean = grey[:, :, 2:] - grey[:, :, :-2], np.full(len(along), 1 / len(along), np.float32)
+    step, total = (a[..., :-2] + a[..., 1:-1] + a[..., 2:] for a in ((edges @ mean) ** 2, edges**2 @ mean))
+    straight = (step / (3 * total - 2 * step + 0.5 * step.mean() + 0.05)).max(axis=1, keepdims=True)
+    votes = (step / (step.max(axis=1, keepdims=True) + 1e-6) * straight**4).sum(axis=2).reshape(2, 3, -1).sum(axis=0)
+    peaks = [at + vertex(*row[at - 1 : at + 2]) for row, at in zip(votes, votes[:, 1:-1].argmax(1) + 1, strict=True)]
+    heights = votes.max(axis=1) + 1e-9
+    return flats.angle + trust * (3 * float(np.average(peaks, weights=heights / (heights + 0.3 * heights.max()))) - 9)
+
+
 def softness(patch: np.ndarray, middle: complex) -> float:
     """The sigma, in the patch's pixels, of the bolt's sharpest edges in the direction in which it is most blurred."""
     centre = middle + (SIDE - 1) / 2 * (1 + 1j)

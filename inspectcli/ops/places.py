@@ -146,7 +146,7 @@ def _decide(bolt: Bolt, here: Spot, places: Sequence[Spot | None], limit: float)
     # Against a detector that sees a bolt, it takes more.
     most = UNMISTAKABLE if bolt.found is None else CLEAR
     enough = ("certain", "likely") if bolt.found is None and now.flats.clarity < PLAIN else ("certain",)
-    if now.flats.clarity < most and not any(turn and turn.error < 0.5 for turn in bolt.turns):
+    if now.flats.clarity < most and not any(turn and turn.firm for turn in bolt.turns):
         for visit in known:
             if (place := places[visit]) and surroundings.emptiness(place, here) in enough:
                 bolt.turns, bolt.verdict = [], Verdict("missing", "its place is empty", visit)
@@ -176,11 +176,7 @@ def _turns(bolt: Bolt, now: Sighting) -> list[Turn | None]:
             continue
         turn, found = measure(before, now), (bolt.found is not None) + (bolt.found_before[visit] is not None)
         # Where a detector saw no bolt, a faint match is more likely chance, and a hole matches itself perfectly.
-        if (
-            turn
-            and min(before.flats.clarity, now.flats.clarity) < UNMISTAKABLE
-            and found < (1 if turn.error < 0.5 else 2)
-        ):
+        if turn and min(before.flats.clarity, now.flats.clarity) < UNMISTAKABLE and found < (1 if turn.firm else 2):
             turn = None
         lost_its_flats |= not turn and before.flats.clarity > UNMISTAKABLE > now.flats.clarity
         turns.append(None if lost_its_flats and before.flats.clarity < UNMISTAKABLE else turn)

@@ -6,12 +6,15 @@ import cv2
 import numpy as np
 
 from inspectcli.ops import outlines, surfaces
+from inspectcli.ops.faces import Face
 from inspectcli.ops.outlines import RADIUS, SIDE
 
 HEXAGON = 0.17
 """The clarity from which flats are believed."""
-BLURRED = 3.5
+BLURRED = 4.0
 """The `softness` from which a bolt is not judged: about a tenth of its radius."""
+BAND = 0.62
+"""Where the outer band of a top begins, as a share of its radius."""
 
 
 class Spot:
@@ -60,22 +63,29 @@ class Spot:
 
 
 class Sighting:
-    """What is at a spot that is centred on a bolt, or on its place."""
+    """What is at a spot that is centred on a bolt, or on its place.
+
+    `middle` is the bolt's offset on the patch, and `boxed` that of the spot as it was given.
+    """
 
     def __init__(self, spot: Spot, apothem: float | None = None) -> None:
-        self.spot, self.patch = spot, spot.patch()
+        self.spot, self.patch, self.boxed = spot, spot.patch(), 0j
         self.flats = outlines.find_flats(self.patch, apothem)
         if not self.is_hexagon or abs(self.flats.offset) > 6:  # The box may be too far off for the flats to show.
-            moved = spot.moved(self.flats.offset if self.is_hexagon else self.rim.offset)
+            moved = spot.moved(offset := self.flats.offset if self.is_hexagon else self.rim.offset)
             flats = outlines.find_flats(patch := moved.patch(), apothem)
             if flats.clarity > self.flats.clarity or not self.is_hexagon:
-                self.spot, self.patch, self.flats = moved, patch, flats
+                self.spot, self.patch, self.flats, self.boxed = moved, patch, flats, -offset
                 vars(self).pop("rim", None)
         self.middle = self.flats.offset if self.is_hexagon else 0j
 
     @property
     def is_hexagon(self) -> bool:
         return self.flats.clarity > HEXAGON
+
+    @cached_property
+    def angle(self) -> float:
+        return outlines.exact_angle(self.patch, self.flats)
 
     @cached_property
     def rim(self) -> outlines.Rim:
@@ -87,7 +97,7 @@ class Sighting:
 
     @cached_property
     def marks(self) -> np.ndarray:
-        return surfaces.marks(self.patch, self.middle)
+        return surfaces.marks(self.patch)
 
     @cached_property
     def top(self) -> int:
@@ -109,17 +119,26 @@ class Sighting:
         return bool(self.socket_head)
 
     @cached_property
-    def search(self) -> surfaces.Search:
-        """In the whole top, and in its outer band, which is all that turns of a nut on a stud."""
-        away = surfaces.distances(2 * self.top + 1)
-        zones = np.array([away < self.top - 2, (away < self.top - 1) & (away > 0.66 * self.top)])
-        if self.is_socket:  # The hole's corners match at every sixth of a turn, and would drown the marks.
-            zones[0] &= away > 1.15 * self.flats.apothem + 2
-            zones[1] &= zones[0]
-        return surfaces.Search(self.marks, self.middle, zones, 6)
+    def whole(self) -> Face:
+        return self._face(self.middle, 0)
 
     @cached_property
-    def band(self) -> np.ndarray:
-        """A mask of the outline and what lies just within it."""
-        away = surfaces.distances(2 * self.top + 9)
-        return (away < self.top + 2) & (away > 0.62 * self.top)
+    def band(self) -> Face:
+        """The outer part of the top, which is all that turns of a nut on a stud."""
+        return self._face(self.middle, BAND)
+
+    @cached_property
+    def band_about_bore(self) -> Face:
+        """Seen aslant, a nut's outline is that of its top and foot together. Its bore lies nearer its top's middle."""
+        bore = outlines.find_rim(self.spot.moved(self.middle, 0.5).patch(), self.top, 1.4 * self.top, 8)
+        return self._face(self.middle + bore.offset / 2, BAND) if bore.strength > 0.4 else self.band
+
+    @cached_property
+    def band_in_box(self) -> Face:
+        """For a bolt whose outline is too faint to tell its middle and size."""
+        return Face(self.marks, self.boxed, RADIUS - 4, RADIUS // 2)
+
+    def _face(self, middle: complex, inner: float) -> Face:
+        # A socket's corners match at every sixth of a turn, and would drown the marks.
+        hole = min(1.15 * self.flats.apothem + 2, self.top - 5) if self.is_socket else 0
+        return Face(self.marks, middle, self.top, round(max(hole, inner * self.top)))

@@ -66,7 +66,7 @@ def aligned(before: Sighting, after: Sighting) -> tuple[Sighting, bool]:
     later, zone = _surround(after.spot, inner)
     zone = (zone & (surfaces.distances(len(zone)) < WIDE / 2))[SLACK:-SLACK, SLACK:-SLACK]
     if zone.sum() > 500:
-        search = surfaces.Search(later, 0j, zone[None], SLACK)
+        search = surfaces.Search(later, 0j, zone, SLACK)
         scales = [alike * step for step in (0.85, 0.92, 1, 1.08, 1.17)] + [1.0]
         # Edges and rows of bolts look the same upside down, so a small roll is tried first.
         for rolls, tried in ((SMALL_ROLLS, scales), (LARGE_ROLLS, [alike, 1.0])):
@@ -88,11 +88,11 @@ def _laid(
 ) -> Spot | None:
     """The spot, at one of these scales and rolls, whose surroundings match best, if they match beyond chance."""
     surrounds = [_surround(spot, inner) for spot in spots]
-    found = np.array([search(earlier, 0j, rolls)[:, 0] for earlier, _ in surrounds])
+    found = np.array([search(earlier, 0j, rolls) for earlier, _ in surrounds])
     scale, roll, shift = np.unravel_index(found.argmax(), found.shape)
     earlier, mask = surrounds[scale]
     zone = zone & (surfaces.turned(cv2.erode(mask.astype(np.uint8), np.ones((5, 5))), rolls[roll], WIDE) > 0)
-    fit = surfaces.polished(earlier, later, zone, rolls[roll], 0j, search.shift(int(shift)), affine=True)
+    fit = surfaces.polished(earlier, later, zone, rolls[roll], search.shifts[shift])
     chance = (CHANCE if rolls is SMALL_ROLLS else 1.4 * CHANCE) / max(zone.sum(), 1) ** 0.5
     if not fit or fit[1] < chance or abs(wrapped(surfaces.turn_of(fit[0]) - rolls[roll])) > 6:
         return None
@@ -127,9 +127,9 @@ def _same_all_round(before: Spot, after: Spot, ring: np.ndarray) -> bool:
     """Whether the texture matches on every side but one, where the bolt's shadow may have lain."""
     y, x = np.indices(ring.shape) - SIDE // 2
     sectors = [ring & ((np.arctan2(y, x) // (np.pi / 3)) % 6 == number) for number in range(6)]
-    zones = np.array([ring, *(sector for sector in sectors if sector.sum() > 100)])
+    zones = [ring, *(sector for sector in sectors if sector.sum() > 100)]
     earlier, later = (texture(spot.patch(SIDE + 2 * SLACK + 1), 1.2, 3.5, 0.5) for spot in (before, after))
-    found = surfaces.Search(later, 0j, zones, SLACK)(earlier, 0j, [-4, 0, 4]).swapaxes(0, 1).reshape(len(zones), -1)
+    found = np.array([surfaces.Search(later, 0j, zone, SLACK)(earlier, 0j, [-4, 0, 4]).ravel() for zone in zones])
     whole, *parts = found[:, found[0].argmax()]
     return bool(whole > 0.35 and sum(part < 0.3 for part in parts) < 2)
 

@@ -1,21 +1,25 @@
 """How far a bolt has turned between two sightings, in degrees, anticlockwise."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from inspectcli.ops import surfaces
+from inspectcli.ops.faces import NO_MATCH, Face, Match, Trials
 from inspectcli.ops.sightings import Sighting
 
-MATCHES = np.array([0.36, 0.44])
-"""The correlations, on a bolt's top and on its outer band, that chance rarely reaches."""
-MARGIN = 0.12
-FAINT, PLAIN, CLEAR = 0.15, 0.21, 0.27
+HINT, LIKELY, CERTAIN = 4.3, 4.8, 6.0
+"""Strengths of a match. Among six angles, chance reaches the first now and then, and the last hardly ever."""
+LEAD = 1.0
+"""By how much a greater turn must match better than the least."""
+FAINT, PLAIN, CLEAR = 0.1, 0.21, 0.27
 """The clarity from which flats are worth trying, are enough alone, and need no second opinion."""
 SAME_SIZE = 4.5
+STILL = 12
+"""Within this many degrees of no turn, the middle of a top may match because it is a stud, or the lamp's reflection."""
 SIXTHS = 60.0 * np.arange(6)
-ALL_ROUND = np.arange(-180.0, 180, 5)
+ALL_ROUND = np.arange(-180.0, 180, 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,8 @@ class Turn:
     """An outline alone cannot tell a turn from one 60 degrees greater."""
     doubt: str | None = None
     """Why the turn might be quite another."""
+    firm: bool = False
+    """Whether the surface matches so well that both pictures must show the same thing."""
 
 
 def wrapped(degrees: float, period: float = 360) -> float:
@@ -41,73 +47,86 @@ def measure(before: Sighting, after: Sighting) -> Turn | None:
         else:
             after = Sighting(after.spot, before.flats.apothem)
     clarity, best = sorted([before.flats.clarity, after.flats.clarity])
-    shortness = max(1, 20 / after.flats.apothem)
-    outline = _by_outline(before, after, 0.3 * shortness / min(clarity, 0.45)) if clarity > FAINT else None
-    if outline and (outline.shown_by == "surface" or clarity > CLEAR):
+    if clarity <= FAINT:
+        return _by_surface(before, after)
+    error = 0.3 * max(1, 20 / after.flats.apothem) / min(clarity, 0.55)
+    flats = Turn(wrapped(after.angle - before.angle, 60), error, "outline")
+    if (outline := _by_outline(before, after, flats)).firm and clarity > PLAIN:
         return outline
     surface = _by_surface(before, after)
+    if surface and _apart(surface, flats) < max(6, 3 * error) and (clarity <= CLEAR or surface.error < 1):
+        return _joined(flats, surface)
+    if clarity > CLEAR or (outline.shown_by == "surface" and not (surface and surface.firm)):
+        return outline
     # Flats that are much fainter than they were may be the edge of something that covers the bolt.
-    if not outline or clarity < max(0.175, 2 * PLAIN - best, best / 2):
+    if outline.shown_by == "surface" or clarity < max(0.175, 2 * PLAIN - best, best / 2):
         return surface
-    if surface and abs(wrapped(surface.degrees - outline.degrees, 60)) > 4 * outline.error:
-        return replace(outline, doubt="its outline and its surface have turned differently")
-    return surface or outline
+    return replace(outline, doubt="its outline and its surface have turned differently") if surface else outline
 
 
-def _by_outline(before: Sighting, after: Sighting, error: float) -> Turn:
+def _by_outline(before: Sighting, after: Sighting, flats: Turn) -> Turn:
     """The flats give six answers. The least stands unless the surface speaks for another."""
-    angles = wrapped(after.flats.angle - before.flats.angle, 60) + SIXTHS
-    found = after.search(before.marks, before.middle, angles)
-    scores = found.max(axis=2)
-    merit = scores - MATCHES
-    lead = np.minimum(merit[1:], scores[1:] - scores[0] - MARGIN)
-    rival, zone = divmod(int(lead.argmax()), 2)
-    sixth, doubt = 0, None
-    if lead[rival, zone] > -0.05:
-        other = angles[rival + 1]
-        # Marks match at one angle only, while shading that has moved with the lamp matches over many.
-        beside = after.search(before.marks, before.middle, [other - 18, other + 18])[:, zone].max()
-        if scores[rival + 1, zone] - beside > MARGIN:
-            if lead[rival, zone] > 0 and (zone == 0 or merit[0, 1] < -0.1 or lead[rival, zone] > 0.05):
-                sixth = rival + 1
-            elif merit[0, zone] < 0:
-                doubt = f"its surface hints at a turn of {wrapped(other):.0f} degrees"
-    degrees = wrapped(angles[sixth])
-    fit = merit[sixth].max() > -0.08 and _polish(before, after, degrees, found[sixth])
-    if not fit or fit[1] < 0.33 or abs(change := wrapped(fit[0] - degrees)) > 4 * error:
-        return Turn(degrees, error, "surface" if sixth else "outline", doubt)
-    own = _error(fit[1])
-    share = error**2 / (error**2 + own**2)
-    shown = sixth or merit[0].max() > 0
-    return Turn(wrapped(degrees + share * change), own * share**0.5, "surface" if shown else "outline", doubt)
+    least = rival = NO_MATCH
+    for earlier, later in _faces(before, after):
+        trials = Trials(earlier, later, flats.degrees + SIXTHS)
+        best = int(trials.strengths.argmax())
+        if later is not after.whole or abs(flats.degrees) > STILL:
+            least = max(least, trials.refined(0))
+        if best and trials.strengths[best] > max(HINT - 1, trials.strengths[0] + LEAD / 2):
+            rival = max(rival, trials.refined(best))
+        if max(least, rival).strength > CERTAIN:
+            break
+    if rival.strength > max(HINT, least.strength + LEAD) and _apart(rival, flats) < 4 * flats.error:
+        # Where the flats show a turn anyway, only the figure is at stake, and the least is never an overstatement.
+        if rival.strength > (LIKELY if abs(flats.degrees) < 4 or rival.correlation > 0.45 else CERTAIN):
+            return _joined(flats, _turn(rival))
+        if least.strength < LIKELY:
+            return replace(flats, doubt=f"its surface hints at a turn of {wrapped(rival.degrees):.0f} degrees")
+    if least.strength > LIKELY and _apart(least, flats) < 4 * flats.error:
+        return _joined(flats, _turn(least))
+    return flats
 
 
 def _by_surface(before: Sighting, after: Sighting) -> Turn | None:
-    """For any shape: the angle at which the tops match best, outer band included."""
-    found = after.search(before.marks, before.middle, ALL_ROUND)
-    scores = found.mean(axis=1).max(axis=1)
-    beside = np.maximum(np.roll(scores, 4), np.roll(scores, -4))
-    peaks = (scores > MATCHES[0]) & (scores > beside + MARGIN)
-    peaks &= (scores >= np.roll(scores, 1)) & (scores >= np.roll(scores, -1))
-    if not peaks.any():
+    """For any shape: the angle, all the way round, at which the tops match best."""
+    best, rivals, shows = NO_MATCH, ALL_ROUND, np.abs(ALL_ROUND) > STILL
+    for earlier, later in _faces(before, after):
+        trials = Trials(earlier, later, ALL_ROUND)
+        strengths = trials.strengths * shows if later is after.whole else trials.strengths
+        shows |= strengths > HINT - 0.5
+        peaks = (strengths >= np.roll(strengths, 1)) & (strengths >= np.roll(strengths, -1))
+        # A square or a star matches itself at several angles, of which the least stands.
+        alike = np.flatnonzero(peaks & (strengths >= 0.9 * strengths.max()))
+        if (match := trials.refined(int(alike[np.abs(ALL_ROUND[alike]).argmin()]))) > best:
+            best, rivals = match, ALL_ROUND[peaks & (strengths > max(CERTAIN - 0.5, strengths.max() - LEAD))]
+        if best.strength > CERTAIN + LEAD:
+            break
+    if best.strength < CERTAIN - 0.3:  # Chance has many angles to try.
         return None
-    # A square or a star matches itself at several angles, of which the least stands.
-    alike = np.flatnonzero(peaks & (scores > scores[peaks].max() - 0.05))
-    best = alike[np.abs(ALL_ROUND[alike]).argmin()]
-    fit = _polish(before, after, ALL_ROUND[best], found[best])
-    if not fit or fit[1] < 0.45 or abs(wrapped(fit[0] - ALL_ROUND[best])) > 5:  # Chance has many angles to try.
-        return None
-    rivals = ALL_ROUND[peaks & (scores > scores[best] - MARGIN)]
-    agreed = all(abs(wrapped(angle - ALL_ROUND[best], 30)) < 7 for angle in rivals)
-    return Turn(wrapped(fit[0]), _error(fit[1]), "surface", None if agreed else "parts of it have turned differently")
+    agreed = all(abs(wrapped(angle - best.degrees, 30)) < 7 for angle in rivals)
+    return replace(_turn(best), doubt=None if agreed else "parts of it have turned differently")
 
 
-def _polish(before: Sighting, after: Sighting, degrees: float, found: np.ndarray) -> tuple[float, float] | None:
-    """The turn near `degrees` at which the outer bands match best, and their correlation."""
-    end = after.middle + after.search.shift(int((found[0] + 2 * found[1]).argmax()))
-    fit = surfaces.polished(before.marks, after.marks, after.band, degrees, before.middle, end)
-    return fit and (surfaces.turn_of(fit[0]), fit[1])
+def _faces(before: Sighting, after: Sighting) -> Iterator[tuple[Face, Face]]:
+    """The parts of the two tops to match, from the one that most often settles it."""
+    yield before.band, after.band
+    yield before.whole, after.whole
+    if before.band_about_bore is not before.band or after.band_about_bore is not after.band:
+        yield before.band_about_bore, after.band_about_bore
+    elif max(abs(before.middle - before.boxed), abs(after.middle - after.boxed)) > 3:
+        yield before.band_in_box, after.band_in_box
 
 
-def _error(correlation: float) -> float:
-    return 0.22 / correlation**1.5
+def _turn(match: Match) -> Turn:
+    return Turn(wrapped(match.degrees), match.error, "surface", firm=match.strength > CERTAIN)
+
+
+def _apart(surface: Turn | Match, flats: Turn) -> float:
+    return abs(wrapped(surface.degrees - flats.degrees, 60))
+
+
+def _joined(flats: Turn, surface: Turn) -> Turn:
+    """The mean of both measurements, each weighted by its precision."""
+    share = surface.error**2 / (surface.error**2 + flats.error**2)
+    degrees = wrapped(surface.degrees + share * wrapped(flats.degrees - surface.degrees, 60))
+    return replace(surface, degrees=degrees, error=flats.error * share**0.5)

@@ -1,0 +1,68 @@
+"""Matching the top of a bolt with its past, and telling a match from chance."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from inspectcli.ops import surfaces
+
+REACH = 9
+"""How far apart, in a patch's pixels, two guesses at the middle of one top may lie."""
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Match:
+    strength: float
+    """The correlation in standard deviations of chance."""
+    correlation: float
+    degrees: float
+
+    @property
+    def error(self) -> float:
+        """Of the angle. It rises steeply, since a poor match is drawn towards the shading, which has not turned."""
+        return 0.11 / max(self.correlation, 0.1) ** 3
+
+
+NO_MATCH = Match(0, 0, 0)
+
+
+@cache
+def _zone(radius: int, hole: int) -> tuple[np.ndarray, np.ndarray]:
+    """A ring as a mask, and as the offsets of every other one of its pixels."""
+    away = surfaces.distances(2 * radius + 1)
+    ring = (away < radius - 1.5) & (away >= hole)
+    return ring, surfaces.offsets(ring & (np.indices(ring.shape).sum(axis=0) % 2 == 0))
+
+
+@dataclass(frozen=True)
+class Face:
+    """The `surfaces.marks` of a patch, and the part that is matched: within `radius` of `middle`, outside `hole`."""
+
+    marks: np.ndarray
+    middle: complex
+    radius: int
+    hole: int
+
+    @cached_property
+    def search(self) -> surfaces.Search:
+        return surfaces.Search(self.marks, self.middle, _zone(self.radius, self.hole)[0], REACH)
+
+
+class Trials:
+    """How well one face matches a later one when it is turned by each of some angles."""
+
+    def __init__(self, before: Face, after: Face, angles: np.ndarray) -> None:
+        self.before, self.after, self.angles = before, after, angles
+        self.found = after.search(before.marks, before.middle, angles)
+        # Nearly all angles and shifts are wrong, so their spread is that of chance for these two tops, however smooth
+        # or striped they are.
+        self.chance = 1.25 * float(np.abs(self.found).mean()) + 1e-6
+        self.strengths = self.found.max(axis=1) / self.chance
+
+    def refined(self, index: int) -> Match:
+        """The match near one of the angles, to a fraction of a degree."""
+        before, after = self.before, self.after
+        points, end = _zone(after.radius, after.hole)[1], after.middle + after.search.shifts[self.found[index].argmax()]
+        degrees, score = surfaces.refined(before.marks, after.marks, points, self.angles[index], before.middle, end)
+        return Match(score / self.chance, score, float(degrees))
