@@ -65,6 +65,33 @@ def test_a_cut_video_is_a_failure(name, codec):
     assert load("cut.json")["images"][-1]["status"] == "failed"
 
 
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mkv", "mjpeg"), ("a.webm", "libvpx"), ("a.wmv", "wmv2"), ("a.ts", "libx264")]
+)
+def test_a_wiped_stretch_of_a_video_is_a_failure_and_a_pause_is_not(name, codec):
+    path = clip(name, [*range(40), *range(90, 250)], codec, grain=True)
+    assert len(list(inspectcli.read(path))) == 200
+    data = path.read_bytes()
+    start, length = len(data) // 2, len(data) // 8
+    path.write_bytes(data[:start] + bytes(length) + data[start + length :])
+    for shard in (None, "2/2"):
+        *frames, last = inspectcli.read(path, shard=shard).records()
+        assert frames[-1].seconds > 9 and f"{name}: is damaged from " in last.error
+
+
+def test_nothing_on_a_card_is_passed_over_in_silence():
+    save("card/1.jpg"), clip("card/2.mp4", range(1))
+    for name in ("1.hif", "2.h264", "3.h264", "notes.txt"):
+        Path("card", name).write_bytes(b"data")
+    assert [(each.id, each.status) for each in inspectcli.read("card").records()][1:] == [
+        ("2.mp4#frame=0", "unlabelled"),
+        ("3.h264", "failed"),
+    ]
+    Path("card/west").symlink_to("unmounted")
+    with pytest.raises(inspectcli.InputError, match="west: No such file"):
+        inspectcli.read("card")
+
+
 def test_a_playlist_under_a_videos_name_opens_no_other_file():
     clip("other.mp4")
     Path("a.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")

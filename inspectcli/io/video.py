@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from inspectcli.core.errors import PictureError
+from inspectcli.core.errors import PictureError, some
 from inspectcli.core.pixels import upright
 from inspectcli.core.records import Record
+from inspectcli.io.video_losses import Losses
 
 SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".flv", ".3gp"}
+SUFFIXES |= {".ts", ".m2v", ".vob", ".asf", ".mxf"}
 # Playlists and the like would make FFmpeg open other files or the network.
-CONTAINERS = "mov,avi,matroska,mpegts,mpeg,mpegvideo,asf,flv"
+CONTAINERS = "mov,avi,matroska,mpegts,mpeg,mpegvideo,asf,flv,mxf"
 ORIENTATIONS = {0: 1, 90: 8, 180: 3, 270: 6}
 """The EXIF orientation for each anticlockwise rotation."""
 NEAR = 100
@@ -153,28 +155,18 @@ def _frames(path: Path, start: float = 0, *, decode: bool = True) -> Iterator[tu
         rate, first = _rate(stream), stream.start_time or 0
         if start:
             container.seek(first + int(start / stream.time_base), stream=stream)
-        packets = count = 0
-        reached = 0.0
+        losses, count = Losses(container, stream, rate), 0
         for packet in container.demux():
-            if packet.pts is not None:
-                reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            losses.see(packet)
             if packet.stream is stream:
-                packets += packet.size > 0
                 for frame in packet.decode() if decode else [packet] * (packet.size > 0 and not packet.is_discard):
-                    yield (
-                        round(float(count / rate if frame.pts is None else (frame.pts - first) * stream.time_base), 6),
-                        frame,
-                    )
+                    seconds = count / rate if frame.pts is None else (frame.pts - first) * stream.time_base
+                    yield round(float(seconds), 6), frame
                     count += 1
-        # An AVI counts the frames that its camera dropped, so the count alone does not show a cut.
-        if stream.frames:
-            cut = packets < stream.frames and (
-                "avi" not in container.format.name or reached < (stream.frames - 1) / rate
-            )
-        else:
-            cut = reached < (container.duration or 0) / 1e6 - 1
-        if (cut and not start) or not count:
+        if not count or (not start and losses.is_cut()):
             raise PictureError(f"{path}: is cut short after {count} frames, and the rest is unchecked; copy it again")
+        if not start and (gaps := [f"{before:.2f} to {after:.2f} s" for before, after in losses.gaps()]):
+            raise PictureError(f"{path}: is damaged from {some(gaps)}, and that part is unchecked; copy it again")
 
 
 def _orientation(frame: Any) -> int:
