@@ -153,6 +153,13 @@ def test_a_photo_with_no_crops_comes_back_clean_and_one_short_of_a_crop_fails():
         assert [each.status for each in inspectcli.merge(Stream(HEADER, crops)).records()] == ["failed"]
 
 
+def test_a_photo_with_one_blurred_crop_is_blurred():
+    crops = inspectcli.crop(photo(Findings.of()), size=(100, 200)).collect()
+    actions = zip(crops, ["sharp", "blurred", "restored"], strict=True)
+    noted = [replace(each, attributes={"blur": {"action": action}}) for each, action in actions]
+    assert [each.attributes for each in inspectcli.merge(Stream(HEADER, noted))] == [{"blur": {"action": "blurred"}}]
+
+
 def test_crop_detect_merge_finds_defects_and_leaks_no_truth(data, model):
     val = data / "val.json"
     line = (

@@ -21,6 +21,11 @@ class Rle(TypedDict):
     counts: str
 
 
+def blur_action(attributes: Mapping[str, Any]) -> str | None:
+    """What `deblur` noted of a picture, if it saw it: `sharp`, `restored`, or `blurred` for one that it left so."""
+    return str(blur.get("action")) if isinstance(blur := attributes.get("blur"), dict) else None
+
+
 def column(values: Sequence[Any]) -> np.ndarray:
     """A 1-D array of Python objects."""
     return np.fromiter(values, object, len(values))

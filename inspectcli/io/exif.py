@@ -9,6 +9,8 @@ from typing import Any
 
 from PIL import ExifTags, Image
 
+from inspectcli.core.records import blur_action
+
 MARK = re.compile(r"inspect(?: deblur=(\d+(?:\.\d+)?))?( enhance)?")
 """The EXIF Software tag of a picture that `deblur` or `enhance` changed, so that neither is done to it again."""
 
@@ -30,9 +32,7 @@ DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, O
 
 def mark_for(attributes: dict[str, Any]) -> str:
     """The Software tag that says what a record's picture has been through, if anything."""
-    blur = attributes.get("blur")
-    restored = isinstance(blur, dict) and blur.get("action") == "restored"
-    words = [f"deblur={blur.get('measure', 0)}"] if blur and restored else []
+    words = [f"deblur={attributes['blur'].get('measure', 0)}"] if blur_action(attributes) == "restored" else []
     words += ["enhance"] * bool(attributes.get("enhanced"))
     return " ".join(["inspect", *words]) if words else ""
 
@@ -46,10 +46,8 @@ def marks_of(exif: Image.Exif) -> dict[str, Any]:
 
 def untold(attributes: dict[str, Any]) -> bool:
     """Whether a record's attributes say something of importance that its picture file does not."""
-    blur = attributes.get("blur", {})
-    return (
-        bool(attributes.keys() - {"enhanced", "blur"}) or not isinstance(blur, dict) or blur.get("action") == "blurred"
-    )
+    told = {"enhanced", "blur"} if blur_action(attributes) in ("sharp", "restored") else {"enhanced"}
+    return bool(attributes.keys() - told)
 
 
 def time_of(exif: Image.Exif) -> str | None:

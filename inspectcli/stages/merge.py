@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from inspectcli.core.errors import InputError
-from inspectcli.core.records import Origin, Record
+from inspectcli.core.records import Origin, Record, blur_action
 from inspectcli.core.stream import Stream
 from inspectcli.ops import seams
 
@@ -45,6 +45,8 @@ def _photo(crops: list[Record]) -> Record:
     corners = np.array([(origin.to_root[2], origin.to_root[5]) for origin in origins], float)
     windows = np.hstack([corners, corners + [(record.width, record.height) for record in crops]])
     root, statuses = origins[0], {record.status for record in crops}
+    # A photo of which any part stayed blurred must not count as clean.
+    worst = next((record for record in crops if blur_action(record.attributes) == "blurred"), crops[0])
     return replace(
         crops[0],
         id=root.id,
@@ -55,7 +57,7 @@ def _photo(crops: list[Record]) -> Record:
         status="failed" if "failed" in statuses else "unlabelled" if "unlabelled" in statuses else "checked",
         error=next((record.error for record in crops if record.error), None),
         findings=seams.join(windows, [record.findings for record in crops], root.width, root.height),
-        attributes={key: value for key, value in crops[0].attributes.items() if key != "levels"},
+        attributes={key: value for key, value in worst.attributes.items() if key != "levels"},
         window=None,
         origin=None,
         placeholder=False,

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from inspectcli.core.pool import ordered_map
-from inspectcli.core.records import Findings, Record, column
+from inspectcli.core.records import Findings, Record, blur_action, column
 from inspectcli.core.stream import Header, Stream
 from inspectcli.io.facts import encode
 from inspectcli.metrics.tasks import last_stage
@@ -122,8 +122,7 @@ def defects_of(record: Record, *, closed: bool = False) -> dict[int, dict[str, A
 
 
 def is_blurred(record: Record) -> bool:
-    blur = record.attributes.get("blur")
-    return isinstance(blur, dict) and blur.get("action") == "blurred"
+    return blur_action(record.attributes) == "blurred"
 
 
 def _reopened(record: Record, reported: bool) -> Record:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from inspectcli.core.errors import PictureError
-from inspectcli.core.records import Record
+from inspectcli.core.records import Record, blur_action
 from inspectcli.io.report.contents import Photo, Row
 from inspectcli.io.report.folder import PictureStore
 from inspectcli.stages.reporting import evidence
-from inspectcli.stages.reporting.defects import DEFECT, EARLIER, NOT_FOUND, defects_of, is_blurred
+from inspectcli.stages.reporting.defects import DEFECT, EARLIER, NOT_FOUND, defects_of
 from inspectcli.stages.reporting.folders import without_folders
 from inspectcli.stages.visits import referred
 
@@ -113,7 +113,7 @@ def _row(record: Record, index: int, scale: float) -> Row:
 
 
 def _notes(record: Record, label: str, attributes: dict[str, Any]) -> list[str]:
-    defect, blur = attributes[DEFECT], record.attributes.get("blur")
+    defect, blur = attributes[DEFECT], blur_action(record.attributes)
     notes = [
         not (attributes.get("status") == "loose" and attributes.get("rotation_deg"))
         and _text(attributes.get("reason")),
@@ -122,8 +122,8 @@ def _notes(record: Record, label: str, attributes: dict[str, Any]) -> list[str]:
         attributes.get("frames") == 1 and "seen in a single frame",
         attributes.get("other_labels") and f"taken for {', '.join(attributes['other_labels'])} in other frames",
         defect.get("model_label", label) != label and f"the model called it {defect['model_label']}",
-        is_blurred(record) and "the picture is too blurred",
-        isinstance(blur, dict) and blur.get("action") == "restored" and "the picture was deblurred",
+        blur == "blurred" and "the picture is too blurred",
+        blur == "restored" and "the picture was deblurred",
     ]
     return [note for note in notes if note]
 

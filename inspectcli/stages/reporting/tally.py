@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from inspectcli.core.records import Record
+from inspectcli.core.records import Record, blur_action
 from inspectcli.io.report.contents import Coverage, Photo, Row
-from inspectcli.stages.reporting.defects import EARLIER, Rules, defects_of, is_blurred
+from inspectcli.stages.reporting.defects import EARLIER, Rules, defects_of
 from inspectcli.stages.reporting.rows import Entry, position_of, video_of
 
 
@@ -40,14 +40,14 @@ class Tally:
             coverage.unchecked.append(record.id)
 
     def _add_checked(self, record: Record, listed: bool) -> None:
-        coverage, video, blur = self.coverage, video_of(record), record.attributes.get("blur")
+        coverage, video, blur = self.coverage, video_of(record), blur_action(record.attributes)
         coverage.checked += 1
         # `track` leaves a defect on its best frame only. The other frames that show it are not clean.
         listed |= any(self._rules().lists(each["label"], {}) for each in record.attributes.get("also_seen", ()))
         coverage.with_defects += listed
-        coverage.blur_measured |= isinstance(blur, dict)
-        coverage.restored += isinstance(blur, dict) and blur.get("action") == "restored"
-        if is_blurred(record):
+        coverage.blur_measured |= blur is not None
+        coverage.restored += blur == "restored"
+        if blur == "blurred":
             coverage.blurred.append(record.id)
         elif not listed:
             coverage.clean += 1
