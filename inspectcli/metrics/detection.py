@@ -11,6 +11,7 @@ import numpy as np
 from inspectcli.core import boxes
 from inspectcli.core.records import Findings
 from inspectcli.metrics.matching import Table, match
+from inspectcli.metrics.shares import share
 
 type Count = int | np.integer[Any]
 
@@ -56,8 +57,8 @@ class Scores:
             "ap": float(defined.mean()) if defined.size else None,
             "ap50": float(defined[0].mean()) if defined.size else None,
             "ap75": float(defined[5].mean()) if defined.size else None,
-            "precision": float(hits / (hits + alarms)) if hits + alarms else None,
-            "recall": float(hits / objects) if objects else None,
+            "precision": share(hits, hits + alarms),
+            "recall": share(hits, objects),
             "objects": int(objects),
             "hits": int(hits),
             "misses": int(objects - hits),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inspectcli.core import boxes, masks
-from inspectcli.core.records import Findings, Rle
+from inspectcli.core.records import Findings
 from inspectcli.ops import warps
 
 BLURRED_SHARE = 0.3
@@ -90,21 +90,9 @@ def _followed(findings: Findings, matrix: np.ndarray, size: tuple[int, int]) -> 
     cut, shown = warps.in_view(moved, *size)
     found = replace(findings, boxes=cut.round(2), masks=findings.masks.copy())
     for index in np.flatnonzero(found.masks):
-        found.masks[index] = mask = _warped(found.masks[index], matrix, size)
+        found.masks[index] = mask = warps.warp_mask(found.masks[index], matrix, *size)
         if masks.area(mask):
             found.boxes[index], shown[index] = masks.box(mask), True
         elif not np.allclose(cut[index], moved[index], atol=1e-3):
             shown[index] = False
     return found[shown]
-
-
-def _warped(mask: Rle, matrix: np.ndarray, size: tuple[int, int]) -> Rle:
-    """Warps only the mask's own patch, so the cost follows the object and not the picture."""
-    inside, x, y = masks.patch(mask)
-    target = boxes.clip(boxes.transform(masks.box(mask)[None], matrix) + (-1, -1, 2, 2), *size)
-    left, top, right, bottom = target[0].astype(int).tolist()
-    if not inside.size or right <= left or bottom <= top:
-        return masks.paste(inside[:0, :0], 0, 0, *size)
-    local = warps.shifting(-left, -top) @ matrix @ warps.shifting(x, y)
-    cover = warps.warp(inside.astype(np.uint8) * 255, local, right - left, bottom - top, fill=0)
-    return masks.paste(cover > 127, left, top, *size)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from inspectcli.core import boxes, masks
-from inspectcli.core.records import Findings, column
+from inspectcli.core.records import Findings
 from inspectcli.ops import warps
 
 SLACK = 0.005
@@ -54,15 +54,8 @@ def has_grown(then: tuple[float, ...], now: tuple[float, ...]) -> bool:
 def carried(found: Findings, matrix: np.ndarray, width: int, height: int) -> Findings:
     """Findings moved onto a `width` x `height` picture."""
     moved = boxes.clip(boxes.transform(found.boxes, matrix), width, height).round(2)
-    outlines = []
-    for index, mask in enumerate(found.masks):
-        if mask and masks.area(mask):
-            inside, x, y = masks.patch(mask)
-            left, top, right, bottom = (moved[index].astype(int) + (-1, -1, 2, 2)).tolist()
-            local = warps.shifting(-left, -top) @ matrix @ warps.shifting(x, y)
-            shares = warps.warp(inside * np.uint8(255), local, right - left, bottom - top, 0)
-            mask = masks.paste(shares >= max(1, shares.max() // 2), left, top, width, height)
-        outlines.append(mask if mask and masks.area(mask) else None)
-        if outlines[-1]:
-            moved[index] = masks.box(outlines[-1])
-    return replace(found, boxes=moved, masks=column(outlines))
+    outlines = np.empty(len(found), object)
+    for index in np.flatnonzero(found.masks):
+        if masks.area(mask := warps.warp_mask(found.masks[index], matrix, width, height)):
+            outlines[index], moved[index] = mask, masks.box(mask)
+    return replace(found, boxes=moved, masks=outlines)

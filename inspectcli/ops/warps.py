@@ -7,7 +7,9 @@ import cv2
 import numpy as np
 
 from inspectcli.core import boxes as geometry
+from inspectcli.core import masks
 from inspectcli.core.pixels import PADDING
+from inspectcli.core.records import Rle
 
 NOISE_BLOCK = 65521
 MIN_VISIBLE = 0.25
@@ -70,6 +72,17 @@ def warp(pixels: np.ndarray, matrix: np.ndarray, width: int, height: int, fill: 
     if matrix[2, 0] or matrix[2, 1]:
         return cv2.warpPerspective(pixels, centres, (width, height), borderValue=(fill,) * 4)
     return cv2.warpAffine(pixels, centres[:2], (width, height), borderValue=(fill,) * 4)
+
+
+def warp_mask(mask: Rle, matrix: np.ndarray, width: int, height: int) -> Rle:
+    """A mask on the warped picture. Only its own patch is resampled, and a hairline survives shrinking."""
+    inside, x, y = masks.patch(mask)
+    target = geometry.clip(geometry.transform(masks.box(mask)[None], matrix) + (-1, -1, 2, 2), width, height)
+    left, top, right, bottom = target[0].astype(int).tolist()
+    if not inside.size or right <= left or bottom <= top:
+        return masks.paste(inside[:0, :0], 0, 0, width, height)
+    cover = warp(inside * np.uint8(255), shifting(-left, -top) @ matrix @ shifting(x, y), right - left, bottom - top, 0)
+    return masks.paste(cover > cover.max() // 2, left, top, width, height)
 
 
 def in_view(boxes: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
