@@ -42,6 +42,13 @@ def test_the_example_lists_each_defect_with_its_size_and_method():
     assert len(rows("all")) == 4 and rows("all")[0]["unit"] == "px"
 
 
+@pytest.mark.parametrize(("kept", "warned"), [(None, True), (0.2, True), (0.01, False)])
+def test_a_lower_score_than_detect_kept_is_not_taken_for_granted(caplog, kept, warned):
+    found = stream(picture("a.jpg"), stages=[{"stage": "detect", "min_score": kept}], thresholds={"rust": 0.4})
+    inspectcli.report(found, "report", min_score=0.05)
+    assert ("detect has dropped findings" in caplog.text) == warned
+
+
 def test_a_mask_is_measured_along_itself():
     mask = np.zeros((64, 96), bool)
     mask[10:13, 10:80] = mask[10:60, 77:80] = True

@@ -21,6 +21,7 @@ from inspectcli.io.report import PAGE
 from inspectcli.io.report import folder as report_folder
 from inspectcli.io.report.contents import Report
 from inspectcli.io.staging import ANNOTATIONS, Staging, staged
+from inspectcli.metrics.tasks import last_stage
 from inspectcli.stages.reporting.defects import Numbers, Rules, defects, defects_of, last_setting, saved
 from inspectcli.stages.reporting.folders import header_without_folders
 from inspectcli.stages.reporting.history import compare
@@ -51,6 +52,7 @@ def report(
     stream, history = stream.whole("report"), [visit.whole("--history") for visit in history]
     path, header = absolute(folder), stream.header
     _check_options(header, history, key, parts, mm_per_px)
+    _warn_of_lost_findings(header, min_score)
     report_folder.check(path, folder, header.inputs)
     settings = _settings(header, history, parts, mm_per_px, title)
     today, numbers = defects(stream, parts, min_score, threads), Numbers(header)
@@ -96,6 +98,16 @@ def _check_options(
         raise InputError(f"--mm-per-px is {mm_per_px}; give the size of one pixel, above 0")
     if key is not None and not history:
         raise InputError("--key matches pictures with those of an earlier visit; name one with --history")
+
+
+def _warn_of_lost_findings(header: Header, min_score: float | None) -> None:
+    if min_score is not None and (stage := last_stage(header, "detect", "segment")):
+        kept = max(header.thresholds.values(), default=0) if stage.get("min_score") is None else stage["min_score"]
+        if isinstance(kept, float) and min_score < kept:
+            log.warning(
+                "--min-score %g: %s has dropped findings under %g already; give it the same --min-score",
+                *(min_score, stage["stage"], kept),
+            )
 
 
 def _settings(
