@@ -55,6 +55,19 @@ def test_inputs_are_never_overwritten(labels, line):
     assert snapshot() == before
 
 
+def test_another_programs_labels_are_not_lost_with_their_folder(labels):
+    before = coco("set/annotations.json", {"b.jpg": [("rust", [1, 2, 3, 4])]}).read_bytes()
+    with pytest.raises(InputError, match="labels would be lost"):
+        inspectcli.write(inspectcli.read("in/a.jpg"), "set/")
+    assert snapshot("set") == {"set/annotations.json": before}
+
+
+def test_the_last_line_says_what_became_of_dest(labels):
+    assert run("convert", labels, "out.json").stderr.endswith("wrote out.json: 2 pictures, 1 label\n")
+    Path("bad.jpg").write_bytes(b"")
+    assert "out.json: is kept as it was" in run("convert", "bad.jpg", "out.json", code=2).stderr
+
+
 def test_findings_may_be_written_among_their_photos_again_and_again():
     save("in/a.jpg")
     for _ in range(2):

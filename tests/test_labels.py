@@ -218,6 +218,14 @@ def test_binary_masks_however_they_are_saved():
     assert [areas(record) for record in read("set").values()] == [[("crack", 256)]] * 5
 
 
+def test_a_folder_of_masks_may_have_any_name():
+    mask = np.zeros((64, 96), np.uint8)
+    mask[10:20, 30:50] = 255
+    save("photos/a.jpg"), save("photos/b.jpg"), save("drawn/a.png", mask)
+    found = read("drawn", format="masks", images="photos")
+    assert objects(found["a.jpg"]) == [("foreground", [30, 10, 50, 20])] and found["b.jpg"].status == "unlabelled"
+
+
 def test_palette_masks_hold_indices_and_an_ignore_value():
     save("images/a.jpg"), save("images/b.jpg"), save("images/c.jpg"), text("classes.txt", "background\ncrack\nrust\n")
     image = Image.fromarray(blocks(2, 2, 255))

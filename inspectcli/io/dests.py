@@ -1,6 +1,8 @@
 """Writing a stream to a DEST: the pipe, a saved stream, a COCO file or a folder."""
 
+import logging
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator
@@ -18,9 +20,13 @@ from inspectcli.io.labels import coco_writer, exports, sniff
 from inspectcli.io.report import is_report
 from inspectcli.io.saving import file_name, save_pictures
 from inspectcli.io.staging import ANNOTATIONS, Staging, staged
+from inspectcli.io.summary import Summary
+
+log = logging.getLogger(__name__)
 
 FILE_FORMATS = {".json": "coco", ".jsonl": "stream"}
 FORMATS = ("coco", "stream", *exports.LAYOUTS, "parts")
+OURS = re.compile(rb'"format"\s*:\s*"inspect"')
 
 
 def write(
@@ -39,7 +45,8 @@ def write(
             raise InputError(f"{format} is a folder of files, which a pipe cannot carry; name a folder as DEST")
         _to_pipe(stream, failures, format or "stream")
     else:
-        path = absolute(dest)
+        path, summary = absolute(dest), Summary()
+        stream = stream.then(summary.watch(stream))
         is_folder = _is_folder(dest)
         kind = None if is_folder else FILE_FORMATS.get(path.suffix.lower())
         if kind and format not in (None, kind):
@@ -47,11 +54,15 @@ def write(
         if format == "stream" and is_folder:
             raise InputError(f"{dest}: a stream is one file; name it *.jsonl")
         if is_file(dest, format):
-            _to_file(stream, failures, path, kind or "stream", threads)
+            done = _to_file(stream, failures, path, kind or "stream", threads)
         elif not is_folder and path.suffix.lower() in (*pictures.FORMATS, ".csv", ".txt", ".xml", ".model", ".mp4"):
             raise InputError(f"{dest}: DEST must be -, a *.json or *.jsonl file, or a folder")
         else:
-            _to_folder(stream, failures, path, format, threads)
+            done = _to_folder(stream, failures, path, format, threads)
+        if done:
+            log.info("wrote %s: %s", dest, summary)
+        else:
+            log.warning("%s: is kept as it was, as every picture failed", dest)
     failures.raise_any()
 
 
@@ -85,7 +96,7 @@ def _on_disk(record: Record) -> Record:
     return record
 
 
-def _to_file(stream: Stream, failures: Failures, path: Path, kind: str, threads: int | None) -> None:
+def _to_file(stream: Stream, failures: Failures, path: Path, kind: str, threads: int | None) -> bool:
     refuse_overwrite(path, stream.header.inputs)
     among_inputs = kind == "coco" and path.is_file() and any(map(path.is_relative_to, stream.header.inputs))
     if among_inputs and (data := read_bytes(path)) and sniff.kind_of_json(data, path) != "results":
@@ -93,16 +104,17 @@ def _to_file(stream: Stream, failures: Failures, path: Path, kind: str, threads:
     with writing(path), scratch(path) as out, staged(path.with_name(f"{path.name}.pictures")) as staging:
         records = failures.watch(_with_files(stream, staging, "", kind, threads))
         (coco_writer if kind == "coco" else jsonl).write(stream, records, out, Paths(path.parent))
-        if failures.succeeded or not failures.errors or not path.exists():
+        if done := _is_worth_keeping(failures, path):
             refuse_overwrite(path, stream.header.inputs)
             staging.commit_with(path, out)
+    return done
 
 
-def _to_folder(stream: Stream, failures: Failures, folder: Path, kind: str | None, threads: int | None) -> None:
+def _to_folder(stream: Stream, failures: Failures, folder: Path, kind: str | None, threads: int | None) -> bool:
     if any(map(folder.is_relative_to, stream.header.inputs)) and folder.is_dir() and listing.files_in(folder):
         raise InputError(f"{folder}: is part of the SOURCE, so its files count as inputs; write to a new folder")
-    if kind in (None, "coco") and is_report(folder):  # Its annotations.json is the history of the open defects.
-        raise InputError(f"{folder}: holds a report, whose {ANNOTATIONS} would be lost; write to another folder")
+    if kind in (None, "coco"):
+        _require_own_index(folder)
     with writing(folder), staged(folder) as staging:
         if kind in exports.LAYOUTS:
             exports.write(stream, staging, kind, failures, threads)
@@ -110,9 +122,27 @@ def _to_folder(stream: Stream, failures: Failures, folder: Path, kind: str | Non
             _stage_parts(stream, staging, failures, threads)
         else:
             _stage_pictures(stream, staging, failures, threads, always_index=kind == "coco")
-        if failures.succeeded or not failures.errors or not folder.exists():
+        if done := _is_worth_keeping(failures, folder):
             staging.protect(*stream.header.inputs)
             staging.commit()
+    return done
+
+
+def _is_worth_keeping(failures: Failures, dest: Path) -> bool:
+    """Nothing but failures is written only where it replaces nothing."""
+    return bool(failures.succeeded or not failures.errors or not dest.exists())
+
+
+def _require_own_index(folder: Path) -> None:
+    """A folder's index is replaced without being named, so it must not be what cannot be made again."""
+    if is_report(folder):  # Its index is the history of the open defects.
+        raise InputError(f"{folder}: holds a report, whose {ANNOTATIONS} would be lost; write to another folder")
+    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        if (data := (folder / ANNOTATIONS).read_bytes()) and not OURS.search(data):
+            raise InputError(
+                f"{folder / ANNOTATIONS}: is another program's, and its labels would be lost; "
+                "move it, or write to another folder"
+            )
 
 
 def _stage_pictures(

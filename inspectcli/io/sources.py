@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from io import BufferedReader
@@ -11,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
 
-from inspectcli.core.errors import InputError, counted
+from inspectcli.core.errors import InputError
 from inspectcli.core.records import Record
 from inspectcli.core.shards import Shard
 from inspectcli.core.stream import Header, Stream
@@ -21,6 +20,7 @@ from inspectcli.io.files import absolute
 from inspectcli.io.labels import coco, sets, sniff, yolo
 from inspectcli.io.media import Item, Media
 from inspectcli.io.options import ReadOptions
+from inspectcli.io.summary import Summary
 
 log = logging.getLogger(__name__)
 
@@ -68,18 +68,8 @@ def _taken(stream: Stream, options: ReadOptions, name: str | None, inputs: tuple
 
 def _described(stream: Stream, name: str) -> Iterator[Record]:
     """The records, and then one line on what they were."""
-    counts: Counter[str] = Counter()
-    for record in stream.records():
-        counts["picture" if record.frame is None else "frame"] += 1
-        counts[record.status] += 1
-        counts["label"] += len(record.findings)
-        yield record
-    parts = [counted(counts[noun], noun) for noun in ("picture", "frame", "label") if counts[noun]]
-    if counts["checked"] and counts["unlabelled"]:
-        parts.append(f"{counts['unlabelled']} never labelled")
-    if counts["failed"]:
-        parts.append(f"{counts['failed']} failed")
-    log.info("read %s: %s", name, ", ".join(parts) or "nothing")
+    yield from (summary := Summary()).watch(stream)
+    log.info("read %s: %s", name, summary)
 
 
 def _from_file(path: Path, options: ReadOptions, truth: Stream | None) -> Named:

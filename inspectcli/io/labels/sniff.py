@@ -83,6 +83,8 @@ def label_files(tree: Tree) -> dict[str, list[str]]:
     if (texts := yolo.label_files(tree)) and (wanted == "yolo" or yolo.is_yolo(tree, texts)):
         found["yolo"] = texts
     masks = [name for name in tree.files(*pictures.FORMATS) if listing.is_mask(name)]
+    if not masks and wanted == "masks" and (photos := tree.options.images):
+        masks = [name for name in tree.files(*pictures.FORMATS) if not (tree.root / name).is_relative_to(photos)]
     if masks and (
         wanted == "masks" or tree.options.images or (tree.root / masks[0].partition("masks/")[0] / "images").is_dir()
     ):
