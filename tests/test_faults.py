@@ -7,6 +7,7 @@ import os
 import random
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,7 +98,7 @@ def test_a_kill_leaves_one_run_whole_or_a_folder_that_says_it_is_not(trial):
         assert attempt(job(trial.writer, "b"), "kill", at).code == -9
         if not trial.is_one_run(visible()):
             assert_plainly_unfinished(trial)
-        assert attempt(job(trial.writer, "b")).code == 0
+        assert attempt(job(trial.writer, "b", resume=True)).code == 0
         assert snapshot("out") == trial.new, trial.steps[at]
 
 
@@ -134,7 +135,7 @@ def test_of_two_runs_on_one_dest_one_stands_whole(trial):
         assert first.paused.wait(60)
         second = Attempt(job(trial.writer, "a"), log="second")
         second.process.join(0.15)  # It ends, or waits its turn.
-        assert (first.end().code, second.end().code) == (0, 0)
+        assert (first.end().code, second.end().code) == (0, 0), trial.steps[at]
         assert trial.is_one_run(snapshot("out"), done=True), trial.steps[at]
 
 
@@ -147,6 +148,40 @@ def test_another_job_completes_a_killed_one_before_it_adds_its_own():
     inspectcli.write(inspectcli.read(save("4.jpg")), "out/x")
     assert all(Path("out/x", name).read_bytes() == Path("b", name).read_bytes() for name in ("1.jpg", "west/3.jpg"))
     assert len(list(inspectcli.read("out/x"))) == 4
+
+
+def shard(number):
+    return Command(f"convert a/labels.json out/x/ --shard {number}/2")
+
+
+@pytest.fixture
+def last_shard():
+    """The files that one shard leaves in a folder, those once the other has joined it, and that one's steps."""
+    make_sets()
+    attempt(shard(1))
+    old, ended = snapshot("out"), attempt(shard(2))
+    return Trial("shard", old, snapshot("out"), ended.steps)
+
+
+@pytest.mark.parametrize("fault", ["kill", "full disk"])
+def test_a_shard_that_fails_in_a_shared_folder_is_missed_and_can_run_again(last_shard, fault):
+    for at in last_shard.moments(fault, renames=3, others=2, events=("os.rename", "write")):
+        attempt(shard(2), fault, at)
+        with suppress(InputError):
+            whole = inspectcli.read("out/x").whole("the test")
+            assert [len(record.findings) for record in whole] == [2, 2, 2], last_shard.steps[at]
+        assert attempt(shard(2)).code == 0 and snapshot("out") == last_shard.new, last_shard.steps[at]
+
+
+def test_shards_that_end_together_are_joined(last_shard):
+    for at in last_shard.moments("together", renames=1, others=2):
+        shutil.rmtree("out/x")
+        first = Attempt(shard(1), "pause", at)
+        while first.process.is_alive() and not first.paused.wait(0.01):  # An empty folder takes fewer steps.
+            pass
+        second = Attempt(shard(2), log="second")
+        second.process.join(0.15)
+        assert (first.end().code, second.end().code) == (0, 0) and snapshot("out") == last_shard.new
 
 
 @pytest.mark.parametrize("kind", ["coco", "yolo", "voc", "masks"])

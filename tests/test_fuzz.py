@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fuzzing import fuzz, in_bytes, in_json, in_words
-from helpers import STORED_FILES, card, coco, dump, noise, save
+from helpers import STORED_FILES, card, coco, dump, noise, save, snapshot
 from PIL import ExifTags, Image
 
 import inspectcli
@@ -155,6 +155,40 @@ def test_our_own_files_through_the_stages(name):
         return any(len(record.findings.reaching(stream.header.thresholds)) for record in stream.records())
 
     fuzz(Path("v1", name), use, 20, JSON, may_lose=emptied)
+
+
+@pytest.mark.parametrize("name", ["1.jsonl", "2.json"])
+def test_shards(name):
+    shutil.copytree(V1, "v1", ignore=shutil.ignore_patterns("*.model"))
+
+    def use():
+        stream = read("v1/shards").whole("the test").collect()
+        inspectcli.write(stream, "out.json")
+        return stream.total == 2 and all(len(each.findings) for each in stream if each.status == "checked")
+
+    fuzz(Path("v1/shards", name), use, 100, JSON, may_lose=lambda how: emptied(how) or how.startswith("0: {"))
+
+
+def test_a_journal():
+    def stopped(stream):
+        yield from stream.records()
+        raise KeyboardInterrupt
+
+    save("a.jpg", noise() // 4), save("b.jpg")
+    labels = coco("labels.json", {name: [("crack", [10, 20, 30, 15], 0.5)] for name in ("a.jpg", "b.jpg")})
+    inspectcli.write(inspectcli.enhance(read(labels)), "out/x.jsonl")
+    whole = snapshot("out")
+    with pytest.raises(KeyboardInterrupt):
+        inspectcli.run(inspectcli.enhance, read(labels), "out/x.jsonl", watch=lambda own: own.then(stopped(own)))
+    (folder,) = Path("out").glob(".inspect-resume-*")
+    folder.move("kept")
+
+    def use():
+        shutil.rmtree("out"), shutil.copytree("kept", folder)
+        inspectcli.run(inspectcli.enhance, read(labels), "out/x.jsonl", resume=True)
+        assert snapshot("out") == whole
+
+    fuzz(Path("kept/journal"), use, 25, TEXT)
 
 
 def test_an_earlier_report():

@@ -19,7 +19,7 @@ import inspectcli
 from inspectcli.cli.app import app
 
 LINES = [
-    "detect clip.mp4 frames.jsonl --model detect.model",
+    "detect clip.mp4 frames.jsonl --model detect.model --resume --shard 1/1",
     "track frames.jsonl tracked.jsonl",
     "report tracked.jsonl report/",
     "segment found.json regions.jsonl --keep --model segment.model",

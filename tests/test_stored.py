@@ -61,6 +61,12 @@ def test_the_findings_and_the_review_of_the_first_version_still_make_their_repor
     assert (again.unit, later.rows[0].number) == ("mm", 1)
 
 
+def test_the_shards_of_the_first_version_still_join():
+    stream = read(V1 / "shards")
+    assert [(record.id, record.path) for record in stream] == [(name, V1 / name) for name in ("bolt.jpg", "rope.jpg")]
+    assert not stream.header.shards and not stream.header.partial and read(V1 / "shards/2.json").header.is_part
+
+
 def run_stage(task, model, **options):
     picture = read(V1 / ("bolt.jpg" if task == "pair" else "rope.jpg"))
     if task == "pair":
@@ -117,6 +123,10 @@ def altered(task, graph=None, **changes):
         for name, data in members.items():
             new.writestr(name, data)
     return "bad.model"
+
+
+def test_the_seal_is_the_one_that_released_models_carry():
+    assert inspectcli.load_model(altered("detect")).manifest.seal == "24fde21a"
 
 
 def test_a_threshold_may_be_set_by_hand():

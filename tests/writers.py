@@ -11,12 +11,12 @@ import typer.main
 from helpers import STORED_FILES, coco, noise, save
 
 import inspectcli
-from inspectcli.cli.app import app
+from inspectcli.cli.app import _with_exit_codes, app
 from inspectcli.cli.console import show_messages
 from inspectcli.io.model_file import Model, save_model
 
 COMMAND = typer.main.get_command(app)
-for _name in ("read", "write", "report", "evaluate", "split", "enhance", "topo_filter"):
+for _name in ("read", "write", "run", "report", "evaluate", "split", "enhance", "topo_filter"):
     getattr(inspectcli, _name)
 for _name in ("inspectcli.cli.tables", "rich.table", "rich.console", "yaml"):
     import_module(_name)
@@ -35,7 +35,8 @@ LINES = {
     "rejected": "topo-filter SET/labels.json out/x.json --target crack --context rust --rejected out/rejected.json",
     "junit": "evaluate SET/labels.json --truth truth.json --junit out/junit.xml --mistakes out/mistakes.csv",
 }
-WRITERS = [*LINES, "model"]
+JOURNALLED = {"journal and file": "out/x.json", "journal and folder": "out/x/"}
+WRITERS = [*LINES, *JOURNALLED, "model"]
 
 
 def make_sets():
@@ -55,9 +56,30 @@ class Command:
     line: str
 
     def __call__(self):
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        show_messages()
-        COMMAND(shlex.split(self.line))
+        _as_the_command(COMMAND, shlex.split(self.line))
+
+
+def _as_the_command(work, *arguments):
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    show_messages()
+    try:
+        _with_exit_codes(lambda: work(*arguments))()
+    except typer.Exit as ended:
+        sys.exit(ended.exit_code)
+
+
+@dataclass(frozen=True)
+class Journalled:
+    """What `detect` and its like do to write DEST, with a stage that needs no model and changes the pixels."""
+
+    source: str
+    dest: str
+    resume: bool
+
+    def __call__(self):
+        _as_the_command(
+            lambda: inspectcli.run(inspectcli.enhance, inspectcli.read(self.source), self.dest, resume=self.resume)
+        )
 
 
 @dataclass(frozen=True)
@@ -67,16 +89,13 @@ class Saving:
     task: str
 
     def __call__(self):
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         model = inspectcli.load_model(STORED_FILES / f"v1/{self.task}.model")
-        try:
-            save_model(Model(Path("out/x.model"), model.manifest, model.parts))
-        except inspectcli.InputError as error:
-            print(error, file=sys.stderr)
-            sys.exit(2)
+        _as_the_command(save_model, Model(Path("out/x.model"), model.manifest, model.parts))
 
 
-def job(writer, source):
+def job(writer, source, resume=False):
+    if writer in JOURNALLED:
+        return Journalled(f"{source}/labels.json", JOURNALLED[writer], resume)
     if writer == "model":
         return Saving("pair" if source == "a" else "deblur")
     return Command(LINES[writer].replace("SET", source))

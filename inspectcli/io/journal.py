@@ -1,7 +1,7 @@
 """The results of a run so far, kept beside its DEST so that a kill loses none.
 
 A journal is a hidden folder. It has a file of lines, the first for the job and then one for each result, and the
-pictures that the stage changed, encoded as DEST wants them. A line or picture that a crash damaged counts as not done.
+pictures that the stage changed, encoded as DEST wants them. Each has a checksum, and counts as not done if it fails.
 """
 
 import os
@@ -57,8 +57,8 @@ class Journal:
 
     def stored_job(self) -> dict[str, Any] | None:
         """The job of an earlier run that left results."""
-        with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError), (self.folder / LINES).open("rb") as file:
-            first = msgspec.json.decode(file.readline(), type=dict[str, Any])
+        with suppress(OSError, ValueError), (self.folder / LINES).open("rb") as file:
+            first = msgspec.json.decode(_checked(file.readline()))
             return first.get("job") if first.get("version") == facts.VERSION else None
         return None
 
@@ -70,16 +70,15 @@ class Journal:
             self._stored = self.cleanup.enter_context((self.folder / LINES).open("rb"))
         offset = 0
         for line in self._stored:
-            with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
-                entry = _entry(line)
-                _record(entry.record)
+            with suppress(OSError, ValueError, msgspec.DecodeError):
+                entry = _entry(_checked(line))
                 if not entry.picture or zlib.crc32(self._picture(entry).read_bytes()) == entry.picture[1]:
                     self.offsets[entry.key] = offset
             offset += len(line)
 
     def result(self, key: str) -> Record:
         self._stored.seek(self.offsets[key])
-        entry = _entry(self._stored.readline())
+        entry = _entry(_checked(self._stored.readline()))
         record = jsonl.record_of(_record(entry.record), self._paths)
         return replace(record, encoded=self._picture(entry)) if entry.picture else record
 
@@ -93,7 +92,7 @@ class Journal:
                 record = self._encoded(record, entry)
             entry.record = msgspec.Raw(encode(jsonl.line_of(record, self._paths)))
             with self._turn:
-                _append(file, encode(entry) + b"\n")
+                _append(file, _line(entry))
                 self.added += 1
         return record
 
@@ -117,7 +116,7 @@ class Journal:
             try:
                 self.cleanup.enter_context(FileLock(self.folder / "lock", blocking=False, thread_local=False))
                 self._held = True
-            except Timeout:
+            except Timeout, FileNotFoundError:  # The other run may have ended just now, and taken the folder.
                 self._held = False
         return self._held
 
@@ -131,7 +130,7 @@ class Journal:
                     if path.name != "lock":
                         path.unlink()
                 self._file = self.cleanup.enter_context((self.folder / LINES).open("ab", buffering=0))
-                _append(self._file, (b"" if goes_on else encode({"version": facts.VERSION, "job": self.job})) + b"\n")
+                _append(self._file, b"\n" if goes_on else _line({"version": facts.VERSION, "job": self.job}))
             return self._file
 
     def remove(self) -> None:
@@ -139,6 +138,18 @@ class Journal:
             if self.folder.exists() and self._hold():
                 (self.folder / LINES).unlink(missing_ok=True)
                 shutil.rmtree(self.folder)
+
+
+def _line(value: object) -> bytes:
+    text = encode(value)
+    return b"%08x %b\n" % (zlib.crc32(text), text)
+
+
+def _checked(line: bytes) -> bytes:
+    checksum, _, text = line.rstrip(b"\n").partition(b" ")
+    if not text or int(checksum, 16) != zlib.crc32(text):
+        raise ValueError("a line of the journal is damaged")
+    return text
 
 
 def _append(file: IO[bytes], data: bytes) -> None:

@@ -168,6 +168,7 @@ class Reader:
         text = text.removeprefix(BYTE_ORDER_MARK)
         try:
             line = _decode(text)
+            fields = msgspec.json.decode(text) if isinstance(line, HeaderLine) else {}
         except msgspec.ValidationError as error:
             raise InputError(f"{place}: not a line of the stream: {error}; correct or remove it") from error
         except msgspec.DecodeError, UnicodeDecodeError:
@@ -176,7 +177,7 @@ class Reader:
         if isinstance(line, HeaderLine):
             if self.count is not None:
                 self._cut(f"line {self.number} starts a stream, but the one before has no trailer")
-            self._begin(notes.checked_header(facts.header_from(msgspec.json.decode(text), place), place), place)
+            self._begin(notes.checked_header(facts.header_from(fields, place), place), place)
             self.count, self.paths, self._saved_in = 0, self._own_paths, line.folder
         elif self.count is None:
             raise InputError(f"{place}: no stream header comes before this line; keep the header when filtering")

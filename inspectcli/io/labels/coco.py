@@ -84,7 +84,9 @@ def read(data: bytes, name: object, folder: Path, options: ReadOptions) -> Strea
                 raise InputError(f"{name}: lists {image.file_name} twice; put its labels under one image id")
             seen.add(record.path)
             yield notes.checked(record, name) if ours else record
-        for fields in parse_json(facts.encode(info.get("placeholders", []) if ours else []), name, list[dict]):
+        for fields in (
+            parse_json(facts.encode(info.get("placeholders", [])), name, list[dict[str, Any]]) if ours else ()
+        ):
             yield _record(_image(fields, ours, name), Findings.of(), folders, paths, options, ours, upright)
 
     return Stream(header, records(), len(images))
