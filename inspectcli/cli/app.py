@@ -128,7 +128,8 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     gc.set_threshold(1_000_000)  # Label files make millions of objects and no cycles.
-    atexit.register(gc.freeze)  # Looking for cycles among the modules at exit would take a sixth of a short command.
+    # Looking for cycles at exit takes a sixth of a short command. torch's bindings report leaks if that is skipped.
+    atexit.register(lambda: "torch" in sys.modules or gc.freeze())
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         # Reuse freed pictures and tensors. By default they go back to the system, and every page faults anew.
         mallopt(M_TRIM_THRESHOLD, 512 << 20)
