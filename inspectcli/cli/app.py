@@ -121,6 +121,12 @@ for _command in COMMANDS:
     app.command()(_with_exit_codes(with_groups(_command)))
 
 
+def _skip_last_collection() -> None:
+    """Looking for cycles at exit takes a sixth of a short command. torch's bindings report leaks without it."""
+    if "torch" not in sys.modules:
+        gc.freeze()
+
+
 def _tune_process() -> None:
     """Settings for the whole process, which the Python API leaves to its host."""
     # Pictures are spread over our own threads. These libraries' pools would only spin, and starve the rest of a pipe.
@@ -128,8 +134,7 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     gc.set_threshold(1_000_000)  # Label files make millions of objects and no cycles.
-    # Looking for cycles at exit takes a sixth of a short command. torch's bindings report leaks if that is skipped.
-    atexit.register(lambda: "torch" in sys.modules or gc.freeze())
+    atexit.register(_skip_last_collection)
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         # Reuse freed pictures and tensors. By default they go back to the system, and every page faults anew.
         mallopt(M_TRIM_THRESHOLD, 512 << 20)
