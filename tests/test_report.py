@@ -49,6 +49,11 @@ def test_a_lower_score_than_detect_kept_is_not_taken_for_granted(caplog, kept, w
     assert ("detect has dropped findings" in caplog.text) == warned
 
 
+def test_the_last_word_on_a_blind_models_report_is_not_that_it_is_clean(caplog):
+    inspectcli.report(stream(picture("a.jpg"), stages=[{"stage": "detect", "blind": ["rust"]}]), "report")
+    assert "found no rust in validation" in caplog.messages[-1]
+
+
 def test_a_mask_is_measured_along_itself():
     mask = np.zeros((64, 96), bool)
     mask[10:13, 10:80] = mask[10:60, 77:80] = True

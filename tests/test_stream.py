@@ -188,3 +188,9 @@ def test_the_api_cannot_pass_over_a_failure_or_read_a_stream_twice(whole):
     assert len(seen) == 3
     with pytest.raises(InputError, match="read already"):
         list(stream)
+
+
+def test_a_list_of_paths_may_have_blank_lines():
+    save("a.jpg"), save("b.jpg")
+    Path("list.txt").write_bytes(b"a.jpg\r\n  \r\n\r\nb.jpg\r\n")
+    assert [record.id for record in inspectcli.read("list.txt")] == ["a.jpg", "b.jpg"]

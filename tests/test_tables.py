@@ -46,6 +46,8 @@ def test_a_bolt_is_the_same_however_its_row_is_spelt(text):
     assert (row.bolt, row.centre, row.attributes) == ("3", (1196, 666), {"status": "loose", "rotation_deg": -10.5})
 
 
-def test_a_comma_that_may_mean_thousands_is_refused():
+def test_a_sign_that_may_mean_thousands_is_refused():
     with pytest.raises(InputError, match=r"table\.csv:2: the comma in 1,196"):
         bolt_table.read(written('pair,x,y,loose\na,"1,196",666,1\n'))
+    with pytest.raises(InputError, match=r"table\.csv:2: the point in 1\.196"):
+        bolt_table.read(written("pair;x;y;loose\na;1.196;666,5;1\n"))

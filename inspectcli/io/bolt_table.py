@@ -67,6 +67,8 @@ def _row(cells: dict[str, str], place: str, delimiter: str) -> Row:
             return None
         if delimiter == "," and re.fullmatch(r"[1-9]\d?,\d{3}", cells[key]):
             raise InputError(f"{place}: the comma in {cells[key]} could mean thousands; drop it, or use a point")
+        if delimiter == ";" and key != "turn" and re.fullmatch(r"[1-9]\d?\.\d{3}", cells[key]):
+            raise InputError(f"{place}: the point in {cells[key]} could mean thousands; drop it, or use a comma")
         with suppress(ValueError):
             if math.isfinite(value := float(cells[key].replace(",", ".").replace("\N{MINUS SIGN}", "-"))):
                 return value

@@ -138,7 +138,7 @@ def _listed(lines: Iterable[bytes], name: object, folder: Path) -> Iterator[Item
     """The pictures and videos in a list with a path per line, or per NUL. A folder in it stands for its own."""
     seen = set()
     for line in lines:
-        for text in filter(None, line.removeprefix(jsonl.BYTE_ORDER_MARK).rstrip(b"\r\n").split(b"\0")):
+        for text in filter(bytes.strip, line.removeprefix(jsonl.BYTE_ORDER_MARK).rstrip(b"\r\n").split(b"\0")):
             path = absolute(folder / os.fsdecode(text))
             found = [path / name for name in listing.media_among(listing.files_in(path))] if path.is_dir() else [path]
             for path in found:

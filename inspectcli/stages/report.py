@@ -169,5 +169,7 @@ def _summarise(result: Report, folder: Path) -> None:
         log.warning("%s never checked: %s", counted(len(coverage.unchecked), "picture"), some(coverage.unchecked, 3))
     if coverage.blurred:
         log.warning("%s too blurred to count as clean", counted(len(coverage.blurred), "picture"))
+    if blind := result.noted("blind"):
+        log.warning("the model found no %s in validation, so clean pictures may have some", some(blind))
     if result.header.partial:
         log.warning("the stream is partial, and the report says so")

@@ -101,6 +101,10 @@ class Report:
     photos: list[Photo]
     rows: list[Row]
 
+    def noted(self, key: str) -> list[str]:
+        """What the stages list under a key, such as the classes to which their models are `blind`."""
+        return list(dict.fromkeys(name for stage in self.header.stages for name in stage.get(key, ())))
+
     @property
     def unit(self) -> str:
         return "mm" if self.settings.get("mm_per_px") else "px"

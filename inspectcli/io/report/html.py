@@ -45,8 +45,8 @@ def page(report: Report, id: str) -> bytes:
     text = environment.from_string(_source("page.html")).render(
         report=report,
         coverage=coverage,
-        skipped=list(dict.fromkeys(name for stage in stages for name in stage.get("not_photographed", ()))),
-        blind=list(dict.fromkeys(name for stage in stages for name in stage.get("blind", ()))),
+        skipped=report.noted("not_photographed"),
+        blind=report.noted("blind"),
         boxed=any(row.length is not None and not row.outline and not row.turns_deg for row in report.rows),
         today=date.today().isoformat(),
         days=sorted(coverage.days),
