@@ -2,11 +2,12 @@ import json
 import os
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import dump, lines, load, run, same_findings, save, shell
+from helpers import ROOT, dump, lines, load, noise, run, same_findings, save, shell
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -14,7 +15,10 @@ from pycocotools.cocoeval import COCOeval
 import inspectcli
 from inspectcli import Record
 from inspectcli.core import boxes
+from inspectcli.runtime.cpu_engine import read_graph
 from inspectcli.runtime.detector import Detector
+from inspectcli.runtime.engines import open_engine
+from inspectcli.training import export
 
 
 def findings(source, model, **settings):
@@ -120,6 +124,18 @@ def test_only_validated_precisions_are_used(data, model):
     strict = altered(model, precisions=["fp32"])
     assert lines(run("detect", data / "photos", "--model", strict).stdout)[0]["stages"][0]["precision"] == "fp32"
     assert "not in int8" in run("detect", data / "photos", "--model", strict, "--precision", "int8", code=2).stderr
+
+
+def test_weights_that_could_overflow_are_not_run_in_int8(monkeypatch):
+    Path("cpuinfo").write_text("flags : sse4_2 avx2")
+    monkeypatch.setattr("inspectcli.runtime.cpu_engine.CPU_INFO", Path("cpuinfo"))
+    old = inspectcli.load_model(ROOT / "tests/stored/v1/detect.model")
+    assert old.manifest.precisions[0] == "int8" != open_engine(old, "cpu", None, 1)[1]
+    old.manifest.int8_weight_bits = 7
+    new = replace(old, parts=old.parts | export.to_int8(old, [noise(64, 64)[None]]))
+    constants = [node.data for node in read_graph(new, "int8").get_ops() if node.get_type_name() == "Constant"]
+    assert max(np.abs(each.astype(int)).max() for each in constants if each.dtype == np.int8) == 64
+    assert open_engine(new, "cpu", None, 1)[1] == "int8"
 
 
 def test_the_engine_for_cuda_agrees_with_the_graph(data, model):

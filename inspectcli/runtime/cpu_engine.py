@@ -17,11 +17,9 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Importing openvino or nncf woul
 
 import openvino
 
-__all__ = ["CpuEngine", "native_precisions", "openvino", "read_graph"]
+__all__ = ["CpuEngine", "native_precisions", "openvino", "read_graph", "weight_bits"]
 
 CPU_INFO = Path("/proc/cpuinfo")
-WEIGHT_BITS = 7
-"""With 8, sums overflow on a CPU that has only AVX2, and what validation showed on another CPU would not hold."""
 SHAPES = 12
 """A graph compiled for one input shape is about a quarter faster than a general one. This many are kept."""
 
@@ -31,12 +29,16 @@ def _core() -> Any:
     return openvino.Core()
 
 
-def native_precisions(weight_bits: int = WEIGHT_BITS) -> list[str]:
-    """What this CPU computes in hardware, fastest first, for a model whose INT8 graph has such weights."""
+def weight_bits() -> int:
+    """The most bits that an INT8 graph's weights may have on this CPU. With more, its sums could overflow."""
+    flags = CPU_INFO.read_text() if CPU_INFO.exists() else ""
+    return 8 if re.search("vnni|amx_int8|asimddp", flags) else 7 if "avx2" in flags else 0
+
+
+def native_precisions(bits: int = 7) -> list[str]:
+    """What this CPU computes in hardware, fastest first, for a model whose INT8 graph has weights of so many `bits`."""
     offered = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    flags = "vnni|amx_int8|asimddp" + "|avx2" * (weight_bits < 8)
-    exact = CPU_INFO.exists() and re.search(flags, CPU_INFO.read_text())
-    return [name for name in ("int8", "bf16") if name.upper() in offered and (exact or name != "int8")] + ["fp32"]
+    return ["int8"] * ("INT8" in offered and bits <= weight_bits()) + ["bf16"] * ("BF16" in offered) + ["fp32"]
 
 
 def read_graph(model: Model, precision: str = "fp32") -> Any:

@@ -57,5 +57,5 @@ def open_engine(model: Model, device: Device, precision: str | None, threads: in
 def _chosen(wanted: str | None, allowed: Sequence[str], native: Sequence[str], hardware: str) -> str:
     usable = [name for name in allowed if name in native]
     if wanted not in (None, *usable):
-        raise InputError(f"models do not run in {wanted} on this {hardware}; use {' or '.join(usable)}")
+        raise InputError(f"the model does not run in {wanted} on this {hardware}; use {' or '.join(usable)}")
     return wanted or usable[0]

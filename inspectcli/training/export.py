@@ -74,7 +74,9 @@ def to_int8(model: Model, samples: Sequence[np.ndarray]) -> dict[str, bytes]:
             subset_size=len(samples),
             ignored_scope=nncf.Scope(names=_decoding(graph), validate=False),
             advanced_parameters=nncf.AdvancedQuantizationParameters(
-                overflow_fix=nncf.OverflowFix.ENABLE,  # Gives `WEIGHT_BITS`.
+                overflow_fix=nncf.OverflowFix.ENABLE
+                if model.manifest.int8_weight_bits < 8
+                else nncf.OverflowFix.DISABLE,
                 # The default range is the mean of each picture's, which clips just the rare peaks that defects make.
                 activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
             ),

@@ -9,7 +9,7 @@ from torch import nn
 
 from inspectcli.core.errors import some
 from inspectcli.io.model_file import ENHANCE, GRAPH, WEIGHTS, Manifest, Model
-from inspectcli.runtime.cpu_engine import WEIGHT_BITS, CpuEngine, native_precisions
+from inspectcli.runtime.cpu_engine import CpuEngine, native_precisions, weight_bits
 from inspectcli.runtime.torch_engine import TorchEngine
 from inspectcli.training import export
 from inspectcli.training.checkpoint import weight_bytes
@@ -45,7 +45,7 @@ def finish(job: Job[Any, Any], path: Path, training: dict[str, Any]) -> tuple[Mo
         architecture=job.plan.architecture,
         input_size=job.plan.size,
         preprocessing=[ENHANCE] if job.data.enhanced else [],
-        int8_weight_bits=WEIGHT_BITS,
+        int8_weight_bits=weight_bits() or 8,
         training=training,
         pretrained=job.pretrained,
     )
