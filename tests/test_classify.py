@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import safetensors.torch
@@ -17,6 +18,7 @@ from helpers import ROOT, card, lines, load, run, run_example, save
 import inspectcli
 from inspectcli import InputError, PicturesFailed
 from inspectcli.core import boxes
+from inspectcli.nets.marks import Marks
 from inspectcli.nets.shallow import ShallowCnn
 from inspectcli.runtime.classifier import Blocks
 
@@ -89,6 +91,23 @@ def test_blocks_are_cut_from_boxes_and_a_frame_has_the_class_of_its_worst(plates
     assert_finds(plates / "frames.json", model)
     labels = [record.findings.labels[0] for record in classified(plates / "frames", model)]
     assert [label == "sound" for label in labels] == [False, False, False, True]
+
+
+def test_a_faint_scratch_in_a_grey_picture_is_learnt_in_a_few_steps(train):
+    rng = np.random.default_rng(0)
+    for number in range(120):
+        scratch, start = np.zeros((160, 160), np.uint8), rng.integers(16, 120, 2)
+        cv2.line(scratch, start, start + rng.integers(12, 24, 2), 35 * (number % 2))
+        grey = rng.normal(rng.uniform(70, 170), 6, scratch.shape) + scratch
+        save(f"{'train' if number < 80 else 'val'}/{('sound', 'scratch')[number % 2]}/{number}.png", grey.astype("u1"))
+    assert train("train", val="val", epochs=4, width=0.25).manifest.validation["accuracy"] >= 0.9
+
+
+def test_the_fixed_filters_answer_alike_in_any_light():
+    dim = torch.randint(20, 120, (1, 52, 100, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    faint, bright = (Marks().eval()(pictures)[:, :28] for pictures in (dim, 2 * dim + 10))
+    assert faint.shape == (1, 28, 13, 25)
+    torch.testing.assert_close(faint, bright, rtol=0.1, atol=0.001)
 
 
 def test_a_model_with_no_sound_class_refuses_to_scan_until_one_is_named(plates, train):

@@ -1,6 +1,7 @@
 """The default segmenter: a plain residual encoder, a top-down decoder, and sub-pixel outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from inspectcli.core.masks import IGNORE
 from inspectcli.core.pixels import PADDING
 from inspectcli.nets.backbones import Backbone
 from inspectcli.nets.blocks import Conv, Residual
+from inspectcli.nets.marks import CHANNELS, Marks
 
 FINEST = 4
 """The stride of the decoder's last map. Finer maps would cost more than all the rest, so each of its cells gives the
@@ -19,22 +21,27 @@ GAIN = 4
 
 
 class Encoder(nn.Module):
-    """Feature maps from stride 4 on."""
+    """Feature maps from stride 4 on. Those of the fixed filters join the first, except in models from before 0.3.0."""
 
-    def __init__(self, stem: int, widths: Sequence[int], depths: Sequence[int]) -> None:
+    def __init__(self, stem: int, widths: Sequence[int], depths: Sequence[int], marks: bool) -> None:
         super().__init__()
         self.stem = Conv(3, stem, stride=2)
         self.stages = nn.ModuleList(
             nn.Sequential(Conv(inputs, width, stride=2), *(Residual(width) for _ in range(depth)))
             for inputs, width, depth in zip((stem, *widths[:-1]), widths, depths, strict=True)
         )
+        if marks:
+            self.marks, self.mix = Marks(), Conv(CHANNELS, widths[0], kernel=1)
         self.channels = list(widths)
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
-        maps = [self.stem((pictures.permute(0, 3, 1, 2).float() - PADDING) / 64)]
-        for stage in self.stages:
-            maps.append(stage(maps[-1]))
-        return maps[1:]
+        (down, *residuals), *later = cast("Iterable[nn.Sequential]", self.stages)
+        features = down(self.stem((pictures.permute(0, 3, 1, 2).float() - PADDING) / 64))
+        if hasattr(self, "marks"):
+            features = features + self.mix(self.marks(pictures))
+        for residual in residuals:
+            features = residual(features)
+        return [features, *[features := stage(features) for stage in later]]
 
 
 class PlainSegmenter(nn.Module):
@@ -48,12 +55,13 @@ class PlainSegmenter(nn.Module):
         stem: int = 0,
         widths: Sequence[int] = (),
         depths: Sequence[int] = (),
+        marks: bool = False,
         backbone: str | None = None,
     ) -> None:
         super().__init__()
         self.cell = cell
         strides = [FINEST << level for level in range(len(decoder) + 1)]
-        self.backbone = Backbone(backbone, strides) if backbone else Encoder(stem, widths, depths)
+        self.backbone = Backbone(backbone, strides) if backbone else Encoder(stem, widths, depths, marks)
         *finer, coarsest = self.backbone.channels
         self.laterals = nn.ModuleList(
             nn.Identity() if inputs == width else Conv(inputs, width, kernel=1)

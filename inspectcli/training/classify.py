@@ -20,6 +20,7 @@ from inspectcli.core.stream import Failures, Stream
 from inspectcli.io.model_file import Manifest, Model
 from inspectcli.metrics.classes import class_figures
 from inspectcli.metrics.verdicts import best_threshold, threshold_for_recall
+from inspectcli.nets.classifier import Neck
 from inspectcli.nets.teachers import Teacher
 from inspectcli.runtime.classifier import EVEN_ODDS, doubt, score_blocks, verdicts
 from inspectcli.runtime.engines import Engine
@@ -147,6 +148,11 @@ class Job(job.Job[ClassifyPlan, Scored]):
         if lessons:
             losses["teacher"] = self.beta * teaching.feature_loss(net.branch(features), lessons[0])
         return losses
+
+    def descend(self) -> None:
+        if isinstance(neck := getattr(self.net, "neck", None), Neck):
+            neck.follow(self.state.step)
+        super().descend()
 
     def validate(self) -> dict[str, float]:
         """Batch norm's running statistics lag behind the weights: early on, and always after sigmoids, whose outputs

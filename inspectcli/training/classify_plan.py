@@ -29,16 +29,22 @@ SOUND_NAMES = re.compile(
 )
 """Class names that mean no defect, in lower case and without what is not a letter."""
 SHALLOW = "shallow-cnn"
-PLAIN_WIDTHS, SHALLOW_WIDTHS = (16, 32, 64, 128, 160, 192), (8, 16, 32, 64)
+SHALLOW_WIDTHS = 8, 16, 32, 64
+PLAIN_WIDTHS = {0: (32, 48, 64, 96), 25_000: (48, 64, 96, 128), 100_000: (64, 96, 160, 192)}
+"""From how many samples the time must allow for. Where it is short, it goes to pixels rather than to channels."""
+HIDDEN = 128
 BLOCK, SHALLOW_BLOCK = 96, 100
 PAPER_COLUMNS = 10
 SMALL_OBJECT, THIN_OBJECT = 32, 4
 """The side and the thickness in pixels that a block's scale leaves to small objects, those at the tenth percentile."""
 MEASURED_OBJECTS = 300
 PIXELS_PER_MINUTE = 8e8
-FEWEST_SAMPLES = 12_000
+"""About what two cores without bf16 train the narrowest network on. It is fixed, so that a plan can be repeated."""
+USUAL_MINUTES = 2
+"""What a training with only `--epochs` is planned for."""
+FEWEST_SAMPLES = 5000
 """Whole pictures are shrunk until the time allows for this many."""
-USUAL_SIDE, LARGEST_SIDE = 320, 768
+LARGEST_SIDE = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +129,7 @@ def plan_for(data: Classes, settings: Settings, earlier: Manifest | None) -> Cla
         block = np.multiply(size, max(1, usual.max() / PAPER_COLUMNS / max(size)))
     else:
         block = np.multiply(size, _shrinkage(data.train, usual, size)) if data.cut else usual
-    stride = 1 << len(architecture.get("widths", ()))
+    stride = (4 if "hidden" in architecture else 1) << len(architecture.get("widths", ()))
     plain = architecture["name"] != SHALLOW and "backbone" not in architecture
     blocks = Blocks(
         size=(size[0], size[1]),
@@ -134,11 +140,15 @@ def plan_for(data: Classes, settings: Settings, earlier: Manifest | None) -> Cla
         shared=plain and not any(side % (2 * stride) for side in size),
         cut=data.cut,
     )
-    by_time = settings.minutes * PIXELS_PER_MINUTE / math.prod(size) if settings.minutes else math.inf
+    by_time = _pixels(settings) / math.prod(size) if settings.minutes else math.inf
     samples = min(by_time, (settings.epochs or math.inf) * len(data.train) * (20 if data.cut else 1))
     # Larger batches run faster, but a short training needs its steps more.
-    batch = 32 if samples > 20_000 else 16
+    batch = 32 if samples > 60_000 else 16 if samples > 10_000 or not plain else 8
     return ClassifyPlan(architecture=architecture, size=max(size), window=max(size), batch=batch, blocks=blocks)
+
+
+def _pixels(settings: Settings) -> float:
+    return (settings.minutes or USUAL_MINUTES) * PIXELS_PER_MINUTE
 
 
 def _input_size(usual: np.ndarray, settings: Settings, cut: bool) -> tuple[int, ...]:
@@ -150,8 +160,9 @@ def _input_size(usual: np.ndarray, settings: Settings, cut: bool) -> tuple[int, 
     if cut or settings.size:
         wanted = (settings.size or BLOCK) * (np.ones(2) if cut else usual / usual.max())
     else:
-        pixels = settings.minutes * PIXELS_PER_MINUTE / FEWEST_SAMPLES if settings.minutes else USUAL_SIDE**2
-        pixels = np.clip(pixels / (6 if settings.backbone else 1), BLOCK**2, LARGEST_SIDE**2)
+        pixels = np.clip(
+            _pixels(settings) / FEWEST_SAMPLES / (14 if settings.backbone else 1), BLOCK**2, LARGEST_SIDE**2
+        )
         wanted = usual * np.clip(1, 64 / usual.max(), math.sqrt(pixels / usual.prod()))
     return tuple(max(32, round(side / 32) * 32) for side in wanted.tolist())
 
@@ -162,10 +173,12 @@ def _architecture(settings: Settings, size: Sequence[int]) -> dict[str, Any]:
         if settings.width:
             raise InputError("--width cannot change a pretrained --backbone; leave one of them out")
         return named | {"backbone": settings.backbone}
+    if settings.arch == SHALLOW:
+        return named | {"widths": [nets.widened(channels, settings.width) for channels in SHALLOW_WIDTHS]}
+    widths = PLAIN_WIDTHS[max(least for least in PLAIN_WIDTHS if least * math.prod(size) <= _pixels(settings))]
     # A larger picture gets more stages, so that the last sees a good part of it.
-    stages = 4 + (max(size) > 160) + (max(size) > 448)
-    widths = SHALLOW_WIDTHS if settings.arch == SHALLOW else PLAIN_WIDTHS[:stages]
-    return named | {"widths": [nets.widened(channels, settings.width) for channels in widths]}
+    stages = 2 + (max(size) > 160) + (max(size) > 448)
+    return named | {"widths": [nets.widened(width, settings.width) for width in widths[:stages]], "hidden": HIDDEN}
 
 
 def _shrinkage(records: Sequence[Record], usual: np.ndarray, size: Sequence[int]) -> float:

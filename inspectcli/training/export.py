@@ -21,6 +21,8 @@ from inspectcli.runtime.engines import Engine
 
 CALIBRATION_PICTURES = 64
 CALIBRATION_PIXELS = 16_000_000
+MARKS = ".*/marks/.*"
+"""The nodes of `nets.marks`. With one channel to read, they are slower in 8 bits."""
 
 
 def first_examples(examples: Iterable[np.ndarray]) -> list[np.ndarray]:
@@ -72,7 +74,7 @@ def to_int8(model: Model, samples: Sequence[np.ndarray]) -> dict[str, bytes]:
             graph,
             nncf.Dataset(samples),
             subset_size=len(samples),
-            ignored_scope=nncf.Scope(names=_decoding(graph), validate=False),
+            ignored_scope=nncf.Scope(names=_decoding(graph), patterns=[MARKS], validate=False),
             advanced_parameters=nncf.AdvancedQuantizationParameters(
                 overflow_fix=nncf.OverflowFix.ENABLE
                 if model.manifest.int8_weight_bits < 8

@@ -18,8 +18,8 @@ from inspectcli.training.settings import Plan, Settings
 THICKNESS = 4.5, 7
 """The pixels across that the thinnest class keeps when pictures are shrunk: at least, and if there is room."""
 SMALLEST_SIZE = 256
-PIXELS_PER_MINUTE = 7e8
-"""About what two cores train on. A fixed figure, so that a plan does not depend on the machine's mood."""
+PIXELS_PER_MINUTE = 2.5e8
+"""Two cores train on a little less without bf16, and on thrice this with it. It is fixed, so a plan can be repeated."""
 VARIED_EPOCHS = 40, 320
 SURVEYED = 400
 PAPER_WINDOW = 512
@@ -79,8 +79,8 @@ def _plain(settings: Settings, window: int) -> dict[str, Any]:
     if settings.backbone:
         return {"name": settings.arch, "decoder": widths[:-1], "backbone": settings.backbone}
     depths = [1, 1, 2] if levels == 3 else [0, 1, 2, 3]
-    stem = widened(16, settings.width)
-    return {"name": settings.arch, "decoder": widths[:-1], "stem": stem, "widths": widths, "depths": depths}
+    encoder = {"stem": widened(16, settings.width), "widths": widths, "depths": depths, "marks": True}
+    return {"name": settings.arch, "decoder": widths[:-1]} | encoder
 
 
 def _deeplab(settings: Settings) -> dict[str, Any]:
