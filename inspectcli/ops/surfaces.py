@@ -38,6 +38,12 @@ def marks(patch: np.ndarray) -> np.ndarray:
     return cv2.merge([each - cv2.blur(each, (11, 11)) for each in even]).view(np.complex64)[..., 0]
 
 
+def grain(patch: np.ndarray) -> np.ndarray:
+    """The `marks` as one float32 a pixel: their divergence."""
+    slopes = marks(patch)
+    return blur(cv2.Sobel(slopes.real, cv2.CV_32F, 1, 0) + cv2.Sobel(slopes.imag, cv2.CV_32F, 0, 1), 0.7)
+
+
 def turned(patch: np.ndarray, degrees: float, side: int, middle: complex = 0j, scale: float = 1) -> np.ndarray:
     """A `side` square around `middle`, an offset from the patch's own, with the picture turned anticlockwise."""
     centre = middle + (len(patch) - 1) / 2 * (1 + 1j)

@@ -1,6 +1,9 @@
 """What the part around a bolt tells: how a close-up lies, and whether a bolt is gone or only hidden."""
 
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,8 +18,18 @@ APOTHEM = 21
 """The size, on its patch, to which a close-up's hexagon is brought."""
 WIDE, SLACK = 109, 10
 SMALL_ROLLS, LARGE_ROLLS = np.arange(-36.0, 37, 4), np.arange(40.0, 321, 4)
-CHANCE = 19
-"""Surroundings of N pixels rarely correlate by more than this over the root of N unless they are the same."""
+
+
+class Look(NamedTuple):
+    """A way to see a surface."""
+
+    of: Callable[[np.ndarray], np.ndarray]
+    chance: float
+    """Two surfaces of N pixels rarely correlate by more than this over the root of N unless they are the same."""
+
+
+LOOKS = Look(surfaces.grain, 14), Look(lambda patch: texture(patch, 1.0, 3.0, 0.5), 19)
+"""The grain outlasts dirt and shadows. A smooth part has none, but may have edges and stains."""
 
 
 def close_up(photo: np.ndarray) -> Sighting:
@@ -30,15 +43,16 @@ def close_up(photo: np.ndarray) -> Sighting:
         rim = outlines.find_rim(whole.moved(scale=0.6).patch(), 14, 42, 14)
         return Sighting(whole.moved(0.6 * rim.offset, 0.6 * rim.radius / RADIUS))
     spot = best.spot.moved(best.middle, best.flats.apothem / APOTHEM)
-    head = _outer_rim(spot, 34, 56) if best.flats.clarity > 0.4 else 0  # Around a socket.
+    is_small = spot.axes[0, 0] < 0.38 * whole.axes[0, 0]  # Too small for the bolt itself, so likely its socket.
+    head = _outer_rim(spot, 34, 56, 0.4 if is_small else 0.7) if best.flats.clarity > 0.4 else 0
     return Sighting(spot.moved(scale=head / RADIUS) if head else spot)
 
 
-def _outer_rim(spot: Spot, least: float, most: float) -> float:
+def _outer_rim(spot: Spot, least: float, most: float, strength: float = 0.7) -> float:
     """The radius of a washer, a flange or a round head around a hexagon, or 0."""
     scale = most / 32
     rim = outlines.find_rim(spot.moved(scale=scale).patch(), least / scale, most / scale, 6)
-    return scale * rim.radius if rim.strength > 0.7 and spot.shows(0.95 * scale * rim.radius) else 0
+    return scale * rim.radius if rim.strength > strength and spot.shows(0.95 * scale * rim.radius) else 0
 
 
 def checked(now: Sighting, earlier: Sighting) -> Sighting:
@@ -63,40 +77,52 @@ def aligned(before: Sighting, after: Sighting) -> tuple[Sighting, bool]:
     # The crops are usually framed alike, but where they are not, the bolt's own size tells the scale.
     alike = ratio * after.spot.axes[0, 0] / spot.axes[0, 0]
     inner = max(1.25 * RADIUS, 1.12 * _outer_rim(after.spot, 26, 40))  # A washer may have turned with its bolt.
-    later, zone = _surround(after.spot, inner)
-    zone = (zone & (surfaces.distances(len(zone)) < WIDE / 2))[SLACK:-SLACK, SLACK:-SLACK]
-    if zone.sum() > 500:
-        search = surfaces.Search(later, 0j, zone, SLACK)
-        scales = [alike * step for step in (0.85, 0.92, 1, 1.08, 1.17)] + [1.0]
-        # Edges and rows of bolts look the same upside down, so a small roll is tried first.
-        for rolls, tried in ((SMALL_ROLLS, scales), (LARGE_ROLLS, [alike, 1.0])):
-            if found := _laid(search, later, zone, [spot.moved(scale=scale) for scale in tried], rolls, inner):
+    scales = [alike * step for step in (0.85, 0.92, 1, 1.08, 1.17)] + [1.0]
+    surrounds = [_Surround(after.spot, inner, look) for look in LOOKS]
+    # Edges and rows of bolts look the same upside down, so a small roll is tried first.
+    for rolls, tried in ((SMALL_ROLLS, scales), (LARGE_ROLLS, [alike, 1.0])):
+        for surround in surrounds:
+            if found := surround.laid([spot.moved(scale=scale) for scale in tried], rolls):
                 return Sighting(found), True
     sure = min(before.flats.clarity, after.flats.clarity) > 0.3 and before.is_socket == after.is_socket
     return before if sure or 0.85 < alike < 1.17 else Sighting(spot.moved(scale=alike)), False
 
 
-def _surround(spot: Spot, inner: float) -> tuple[np.ndarray, np.ndarray]:
-    """The texture around a bolt, and where there is any."""
-    side = WIDE + 2 * SLACK
-    mask = spot.inside(side) & (surfaces.distances(side) > inner)
-    return texture(spot.patch(side), 1.0, 3.0, 0.5) * mask, mask
+@dataclass(frozen=True)
+class _Surround:
+    """What lies around today's bolt, further than `inner` from its middle."""
 
+    spot: Spot
+    inner: float
+    look: Look
 
-def _laid(
-    search: surfaces.Search, later: np.ndarray, zone: np.ndarray, spots: list[Spot], rolls: np.ndarray, inner: float
-) -> Spot | None:
-    """The spot, at one of these scales and rolls, whose surroundings match best, if they match beyond chance."""
-    surrounds = [_surround(spot, inner) for spot in spots]
-    found = np.array([search(earlier, 0j, rolls) for earlier, _ in surrounds])
-    scale, roll, shift = np.unravel_index(found.argmax(), found.shape)
-    earlier, mask = surrounds[scale]
-    zone = zone & (surfaces.turned(cv2.erode(mask.astype(np.uint8), np.ones((5, 5))), rolls[roll], WIDE) > 0)
-    fit = surfaces.polished(earlier, later, zone, rolls[roll], search.shifts[shift])
-    chance = (CHANCE if rolls is SMALL_ROLLS else 1.4 * CHANCE) / max(zone.sum(), 1) ** 0.5
-    if not fit or fit[1] < chance or abs(wrapped(surfaces.turn_of(fit[0]) - rolls[roll])) > 6:
-        return None
-    return Spot(spots[scale].photo, spots[scale].point, spots[scale].axes @ fit[0])
+    def _seen(self, spot: Spot) -> tuple[np.ndarray, np.ndarray]:
+        """The texture around a bolt, and where there is any."""
+        side = WIDE + 2 * SLACK
+        mask = spot.inside(side) & (surfaces.distances(side) > self.inner)
+        return self.look.of(spot.patch(side)) * mask, mask
+
+    @cached_property
+    def _own(self) -> tuple[np.ndarray, np.ndarray, surfaces.Search | None]:
+        later, zone = self._seen(self.spot)
+        zone = zone[SLACK:-SLACK, SLACK:-SLACK]
+        return later, zone, surfaces.Search(later, 0j, zone, SLACK) if zone.sum() > 500 else None
+
+    def laid(self, spots: list[Spot], rolls: np.ndarray) -> Spot | None:
+        """The spot, at one of these scales and rolls, whose surroundings match best, if they match beyond chance."""
+        later, zone, search = self._own
+        if not search:
+            return None
+        seen = [self._seen(spot) for spot in spots]
+        found = np.array([search(earlier, 0j, rolls) for earlier, _ in seen])
+        scale, roll, shift = np.unravel_index(found.argmax(), found.shape)
+        earlier, mask = seen[scale]
+        zone = zone & (surfaces.turned(cv2.erode(mask.astype(np.uint8), np.ones((5, 5))), rolls[roll], WIDE) > 0)
+        fit = surfaces.polished(earlier, later, zone, rolls[roll], search.shifts[shift])
+        chance = self.look.chance * (1 if rolls is SMALL_ROLLS else 1.4) / max(zone.sum(), 1) ** 0.5
+        if not fit or fit[1] < chance or abs(wrapped(surfaces.turn_of(fit[0]) - rolls[roll])) > 6:
+            return None
+        return Spot(spots[scale].photo, spots[scale].point, spots[scale].axes @ fit[0])
 
 
 def emptiness(before: Spot, after: Spot) -> Literal["certain", "likely"] | None:
