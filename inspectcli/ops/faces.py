@@ -9,6 +9,9 @@ from inspectcli.ops import surfaces
 
 REACH = 9
 """How far apart, in a patch's pixels, two guesses at the middle of one top may lie."""
+BESIDE = np.array([-15, 15])
+BY_CHANCE, UNMISTAKABLE = 3.2, 8
+"""The strength that the best shift has at a wrong angle, and one that nothing but marks reach."""
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -65,4 +68,8 @@ class Trials:
         before, after = self.before, self.after
         points, end = _zone(after.radius, after.hole)[1], after.middle + after.search.shifts[self.found[index].argmax()]
         degrees, score = surfaces.refined(before.marks, after.marks, points, self.angles[index], before.middle, end)
-        return Match(score / self.chance, score, float(degrees))
+        strength = score / self.chance
+        if strength < UNMISTAKABLE:  # Marks match at one angle only, whereas a stud's rim or a highlight does at many.
+            beside = after.search(before.marks, before.middle, degrees + BESIDE).max(axis=1).mean() / self.chance
+            strength -= max(0, float(beside) - BY_CHANCE)
+        return Match(strength, score, float(degrees))

@@ -45,7 +45,8 @@ def close_up(photo: np.ndarray) -> Sighting:
     spot = best.spot.moved(best.middle, best.flats.apothem / APOTHEM)
     is_small = spot.axes[0, 0] < 0.38 * whole.axes[0, 0]  # Too small for the bolt itself, so likely its socket.
     head = _outer_rim(spot, 34, 56, 0.4 if is_small else 0.7) if best.flats.clarity > 0.4 else 0
-    return Sighting(spot.moved(scale=head / RADIUS) if head else spot)
+    # The smallest rim that is tried also answers to a washer just within it.
+    return Sighting(spot.moved(scale=head / RADIUS) if head > 35 else spot)
 
 
 def _outer_rim(spot: Spot, least: float, most: float, strength: float = 0.7) -> float:

@@ -78,7 +78,8 @@ def _by_outline(before: Sighting, after: Sighting, flats: Turn) -> Turn:
             break
     if rival.strength > max(HINT, least.strength + LEAD) and _apart(rival, flats) < 4 * flats.error:
         # Where the flats show a turn anyway, only the figure is at stake, and the least is never an overstatement.
-        if rival.strength > (LIKELY if abs(flats.degrees) < 4 or rival.correlation > 0.45 else CERTAIN):
+        enough = CERTAIN - 0.5 if abs(flats.degrees) < 4 else CERTAIN
+        if rival.strength > (LIKELY if rival.correlation > 0.45 else enough):
             return _joined(flats, _turn(rival))
         if least.strength < LIKELY:
             return replace(flats, doubt=f"its surface hints at a turn of {wrapped(rival.degrees):.0f} degrees")
