@@ -1,22 +1,23 @@
-"""The pairs a second of timm's SE-ResNeXt-50 on two stacked crops, by input size, in its faster precision."""
+"""The pairs a second of timm's SE-ResNeXt-50 on two stacked crops, by input size."""
 
 import json
 import time
 
 import timm
 import torch
+from precision import NATIVE_BF16
 
 net = timm.create_model("seresnext50_32x4d", in_chans=2, num_classes=2).eval().to(memory_format=torch.channels_last)
 
 
-def rate(size: int, bf16: bool) -> float:
+def rate(size: int) -> float:
     batch = torch.rand(8, 2, size, size).to(memory_format=torch.channels_last)
-    with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, bf16):
+    with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, NATIVE_BF16):
         net(batch)
         start = time.perf_counter()
-        for _ in range(2):
+        for _ in range(4):
             net(batch)
-    return 2 * len(batch) / (time.perf_counter() - start)
+    return 4 * len(batch) / (time.perf_counter() - start)
 
 
-print(json.dumps({size: max(rate(size, False), rate(size, True)) for size in (224, 96)}))
+print(json.dumps({size: rate(size) for size in (224, 96)}))

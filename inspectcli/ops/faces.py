@@ -51,6 +51,19 @@ class Face:
     def search(self) -> surfaces.Search:
         return surfaces.Search(self.marks, self.middle, _zone(self.radius, self.hole)[0], REACH)
 
+    def found_on(self, marks: np.ndarray, degrees: float) -> Match:
+        """The match with an earlier patch's marks near a known turn, with no need to find the bolt on them first."""
+        found = self.search(marks, 0j, [degrees])[0]
+        start = -self.search.shifts[found.argmax()] * np.exp(1j * np.radians(degrees))
+        turn, score = surfaces.refined(marks, self.marks, _zone(self.radius, self.hole)[1], degrees, start, self.middle)
+        return Match(score / _chance(found), score, float(turn))
+
+
+def _chance(found: np.ndarray) -> float:
+    """Nearly all angles and shifts are wrong, so the spread of their correlations is that of chance for these two
+    tops, however smooth or striped they are."""
+    return 1.25 * float(np.abs(found).mean()) + 1e-6
+
 
 class Trials:
     """How well one face matches a later one when it is turned by each of some angles."""
@@ -58,9 +71,7 @@ class Trials:
     def __init__(self, before: Face, after: Face, angles: np.ndarray) -> None:
         self.before, self.after, self.angles = before, after, angles
         self.found = after.search(before.marks, before.middle, angles)
-        # Nearly all angles and shifts are wrong, so their spread is that of chance for these two tops, however smooth
-        # or striped they are.
-        self.chance = 1.25 * float(np.abs(self.found).mean()) + 1e-6
+        self.chance = _chance(self.found)
         self.strengths = self.found.max(axis=1) / self.chance
 
     def refined(self, index: int) -> Match:

@@ -12,7 +12,7 @@ from inspectcli.ops.constellations import centres, match_boxes, radii
 from inspectcli.ops.outlines import RADIUS
 from inspectcli.ops.registration import Scene, project, register
 from inspectcli.ops.sightings import Sighting, Spot
-from inspectcli.ops.turns import CLEAR, PLAIN, Turn, measure
+from inspectcli.ops.turns import CLEAR, PLAIN, Turn, confirm, measure
 from inspectcli.ops.verdicts import Verdict, judge
 
 UNMISTAKABLE = 0.33
@@ -66,19 +66,25 @@ def compare_photos(today: Photo, past: Sequence[Photo | None], limit: float) -> 
         if photo and matrix is not None:
             _join(bolts, boxes_after(photo.boxes, np.linalg.inv(matrix)), visit, len(past))
     for bolt in bolts:
-        here = Spot(today.grey, centres(bolt.box[None])[0], np.eye(2) * radii(bolt.box[None])[0] / RADIUS)
-        places = [
-            None if matrix is None or not photo else _there(here, photo, matrix)
-            for photo, matrix in zip(past, maps, strict=True)
-        ]
-        bolt.now = Sighting(here)
-        for visit, (place, photo, found) in enumerate(zip(places, past, bolt.found_before, strict=True)):
-            if place and photo and found is not None:  # Its own box knows better than the map of a flat scene.
-                place = Spot(photo.grey, centres(photo.boxes)[found], place.axes)
-                bolt.gone |= {visit} if found in photo.gone else set()
-            bolt.before.append(Sighting(place) if place and place.shows(0.85 * RADIUS) else None)
-        _decide(bolt, here, places, limit)
+        _follow(bolt, today, past, maps, limit)
     return bolts
+
+
+def _follow(
+    bolt: Bolt, today: Photo, past: Sequence[Photo | None], maps: Sequence[np.ndarray | None], limit: float
+) -> None:
+    here = Spot(today.grey, centres(bolt.box[None])[0], np.eye(2) * radii(bolt.box[None])[0] / RADIUS)
+    places = [
+        None if matrix is None or not photo else _there(here, photo, matrix)
+        for photo, matrix in zip(past, maps, strict=True)
+    ]
+    bolt.now = Sighting(here)
+    for visit, (place, photo, found) in enumerate(zip(places, past, bolt.found_before, strict=True)):
+        if place and photo and found is not None:  # Its own box knows better than the map of a flat scene.
+            place = Spot(photo.grey, centres(photo.boxes)[found], place.axes)
+            bolt.gone |= {visit} if found in photo.gone else set()
+        bolt.before.append(Sighting(place) if place and place.shows(0.85 * RADIUS) else None)
+    _decide(bolt, here, places, limit)
 
 
 def compare_crops(today: np.ndarray, past: Sequence[Photo | None], limit: float) -> Bolt:
@@ -171,7 +177,14 @@ def _turns(bolt: Bolt, now: Sighting) -> list[Turn | None]:
     turns: list[Turn | None] = []
     lost_its_flats = False
     for visit, before in enumerate(bolt.before):
-        if not before or visit in bolt.gone or before.is_blurred or now.is_blurred:
+        if not before or visit in bolt.gone or now.is_blurred:
+            turns.append(None)
+            continue
+        last = next((turn for turn in reversed(turns) if turn), None)
+        if last and last.firm and not last.doubt and (same := confirm(before.given, now, last)):
+            turns.append(same)
+            continue
+        if before.is_blurred:
             turns.append(None)
             continue
         turn, found = measure(before, now), (bolt.found is not None) + (bolt.found_before[visit] is not None)

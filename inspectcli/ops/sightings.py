@@ -1,6 +1,7 @@
 """One bolt as one photo shows it."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -62,22 +63,57 @@ class Spot:
         return bool(box[:2].min() >= 0 and (box[2:] <= self.photo.shape[::-1]).all())
 
 
-class Sighting:
-    """What is at a spot that is centred on a bolt, or on its place.
+def _rim(patch: np.ndarray) -> outlines.Rim:
+    return outlines.find_rim(patch, 0.68 * RADIUS, 1.15 * RADIUS)
 
-    `middle` is the bolt's offset on the patch, and `boxed` that of the spot as it was given.
-    """
+
+class _View(NamedTuple):
+    spot: Spot
+    patch: np.ndarray
+    flats: outlines.Flats
+    boxed: complex
+    """The offset, on the patch, of the spot as it was given."""
+
+
+class Sighting:
+    """What is at a spot that is centred on a bolt, or on its place. Nothing is worked out before it is asked for."""
 
     def __init__(self, spot: Spot, apothem: float | None = None) -> None:
-        self.spot, self.patch, self.boxed = spot, spot.patch(), 0j
-        self.flats = outlines.find_flats(self.patch, apothem)
-        if not self.is_hexagon or abs(self.flats.offset) > 6:  # The box may be too far off for the flats to show.
-            moved = spot.moved(offset := self.flats.offset if self.is_hexagon else self.rim.offset)
-            flats = outlines.find_flats(patch := moved.patch(), apothem)
-            if flats.clarity > self.flats.clarity or not self.is_hexagon:
-                self.spot, self.patch, self.flats, self.boxed = moved, patch, flats, -offset
-                vars(self).pop("rim", None)
-        self.middle = self.flats.offset if self.is_hexagon else 0j
+        self.given, self._apothem = spot, apothem
+
+    @cached_property
+    def _view(self) -> _View:
+        first = self._moved(0j)
+        if (is_hexagon := first.flats.clarity > HEXAGON) and abs(first.flats.offset) <= 6:
+            return first
+        # The box may be too far off for the flats to show.
+        second = self._moved(first.flats.offset if is_hexagon else _rim(first.patch).offset)
+        return second if second.flats.clarity > first.flats.clarity or not is_hexagon else first
+
+    def _moved(self, offset: complex) -> _View:
+        spot = self.given.moved(offset)
+        return _View(spot, patch := spot.patch(), outlines.find_flats(patch, self._apothem), -offset)
+
+    @property
+    def spot(self) -> Spot:
+        return self._view.spot
+
+    @property
+    def patch(self) -> np.ndarray:
+        return self._view.patch
+
+    @property
+    def flats(self) -> outlines.Flats:
+        return self._view.flats
+
+    @property
+    def boxed(self) -> complex:
+        return self._view.boxed
+
+    @property
+    def middle(self) -> complex:
+        """The bolt's offset on the patch."""
+        return self.flats.offset if self.is_hexagon else 0j
 
     @property
     def is_hexagon(self) -> bool:
@@ -86,10 +122,6 @@ class Sighting:
     @cached_property
     def angle(self) -> float:
         return outlines.exact_angle(self.patch, self.flats)
-
-    @cached_property
-    def rim(self) -> outlines.Rim:
-        return outlines.find_rim(self.patch, 0.68 * RADIUS, 1.15 * RADIUS)
 
     @cached_property
     def is_blurred(self) -> bool:
@@ -103,7 +135,7 @@ class Sighting:
     def top(self) -> int:
         """The radius of the largest circle on the bolt's top."""
         if not self.is_hexagon:
-            return round(self.rim.radius) + 1
+            return round(_rim(self.patch).radius) + 1
         return round(self.socket_head or self.flats.apothem)
 
     @cached_property

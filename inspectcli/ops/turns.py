@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from inspectcli.ops import surfaces
 from inspectcli.ops.faces import NO_MATCH, Face, Match, Trials
-from inspectcli.ops.sightings import Sighting
+from inspectcli.ops.sightings import Sighting, Spot
 
 HINT, LIKELY, CERTAIN = 4.3, 4.8, 6.0
 """Strengths of a match. Among six angles, chance reaches the first now and then, and the last hardly ever."""
@@ -15,6 +16,8 @@ LEAD = 1.0
 """By how much a greater turn must match better than the least."""
 FAINT, PLAIN, CLEAR = 0.1, 0.21, 0.27
 """The clarity from which flats are worth trying, are enough alone, and need no second opinion."""
+PRECISE = 0.6
+"""A standard error with which a match needs no help from the outline."""
 SAME_SIZE = 4.5
 STILL = 12
 """Within this many degrees of no turn, the middle of a top may match because it is a stud, or the lamp's reflection."""
@@ -51,7 +54,8 @@ def measure(before: Sighting, after: Sighting) -> Turn | None:
         return _by_surface(before, after)
     error = 0.3 * max(1, 20 / after.flats.apothem) / min(clarity, 0.55)
     flats = Turn(wrapped(after.angle - before.angle, 60), error, "outline")
-    if (outline := _by_outline(before, after, flats)).firm and clarity > PLAIN:
+    outline = _by_outline(before, after, flats)
+    if outline.firm and (clarity > PLAIN or outline.error < PRECISE):
         return outline
     surface = _by_surface(before, after)
     if surface and _apart(surface, flats) < max(6, 3 * error) and (clarity <= CLEAR or surface.error < 1):
@@ -62,6 +66,16 @@ def measure(before: Sighting, after: Sighting) -> Turn | None:
     if outline.shown_by == "surface" or clarity < max(0.175, 2 * PLAIN - best, best / 2):
         return surface
     return replace(outline, doubt="its outline and its surface have turned differently") if surface else outline
+
+
+def confirm(before: Spot, after: Sighting, expected: Turn) -> Turn | None:
+    """The turn since another visit, if the surface shows precisely that it is near `expected`.
+
+    Most bolts stand at one visit as at the last, and this takes a third of the time that `measure` does.
+    """
+    match = after.band.found_on(surfaces.marks(before.patch()), expected.degrees)
+    agrees = match.strength > LIKELY and match.error < PRECISE and abs(match.degrees - expected.degrees) < 3
+    return replace(_turn(match), firm=expected.firm) if agrees else None
 
 
 def _by_outline(before: Sighting, after: Sighting, flats: Turn) -> Turn:
