@@ -10,7 +10,8 @@ from helpers import ROOT, load, run, run_example
 
 import inspectcli
 from inspectcli import Findings, Header, InputError, PicturesFailed, Record, Stream
-from inspectcli.ops.turns import Turn
+from inspectcli.ops import outlines
+from inspectcli.ops.turns import Turn, wrapped
 from inspectcli.ops.verdicts import judge
 
 FAIR = bolts.Conditions(tilt=12, blur=0.02, dirt=0.3)
@@ -71,6 +72,22 @@ def test_the_sign_is_that_of_opencv_and_the_limit_is_the_users():
     after = stream(photo, record.findings.boxes)
     assert judged(after, before)[1]["rotation_deg"] == pytest.approx(10, abs=0.5)
     assert [judged(after, before, max_turn=limit)[1]["status"] for limit in (8, 12)] == ["loose", "tight"]
+
+
+@pytest.mark.parametrize("turn", range(0, 60, 7))
+def test_a_hexagon_seen_aslant_keeps_its_angle(turn):
+    corners = 26 * np.exp(-1j * np.radians(turn + 30 + 60 * np.arange(6)))
+    points = 8 * (48 + np.stack([corners.real, 0.92 * corners.imag], axis=1))
+    large = cv2.fillPoly(np.full((768, 768), 150, np.uint8), [np.int32(points)], (40,))
+    patch = cv2.resize(large, (96, 96), interpolation=cv2.INTER_AREA).astype(np.float32)
+    assert abs(wrapped(outlines.exact_angle(patch, outlines.find_flats(patch)) - turn, 60)) < 0.3
+
+
+def test_a_bolt_that_stood_elsewhere_between_like_visits_is_loose():
+    history = [visit(part().changed({3: turn}), n) for n, turn in enumerate([0, 0, 60, 12])]
+    found = judged(visit(part(), 5), *history)
+    assert statuses(found) == ["tight"] * 3 + ["loose"] + ["tight"] * 4
+    np.testing.assert_allclose(found[3]["turns_deg"], [0, 0, -60, -12], atol=1)
 
 
 def test_slow_loosening_adds_up():
@@ -149,6 +166,14 @@ def test_close_ups_are_aligned_by_what_surrounds_the_bolt(turn):
     (own,) = judged(close_up(part().changed({1: turn}), 1), close_up(part(), 4), crops=True)
     assert own["rotation_deg"] == pytest.approx(turn, abs=1.2) and "assumed_upright" not in own
     assert abs(own["before"]["roll_deg"]) > 4
+
+
+def test_a_close_up_with_blank_surroundings_is_taken_to_be_upright(caplog):
+    blank = replace(part(), plate=np.full_like(part().plate, 150))
+    clean = replace(FAIR, roll=0, dirt=0)
+    (own,) = judged(close_up(blank.changed({1: 9}), 1, most=clean), close_up(blank, 4, most=clean), crops=True)
+    assert own["rotation_deg"] == pytest.approx(9, abs=1.2) and own["assumed_upright"]
+    assert "roll does not show on 1 close-up" in caplog.text
 
 
 @pytest.mark.parametrize(("state", "status"), [("gone", "missing"), ("hidden", "unsure")])

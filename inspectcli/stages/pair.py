@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from inspectcli.core import boxes
 from inspectcli.core.alongside import alongside
@@ -69,12 +70,21 @@ def pair(
 
     def records() -> Iterator[Record]:
         counts: Counter[str] = Counter()
+        upright = 0
         decoded = alongside(visits.match(stream), lambda place: place.today, with_decoders)
         jobs = (replace(place, today=today) for place, today in decoded)
-        for record in ordered_map(comparer, jobs, threads):
-            labels.update(dict.fromkeys(record.findings.labels))
-            counts.update(own["status"] for own in record.findings.attributes if own and "turns_deg" in own)
-            yield record
+        with threadpool_limits(1, "blas"):  # The products are tiny, and its spinning threads would starve ours.
+            for record in ordered_map(comparer, jobs, threads):
+                labels.update(dict.fromkeys(record.findings.labels))
+                judged = [own for own in record.findings.attributes if own and "turns_deg" in own]
+                counts.update(own["status"] for own in judged)
+                upright += sum("assumed_upright" in own for own in judged)
+                yield record
+        if upright:
+            log.warning(
+                "the camera's roll does not show on %s and counts as a turn; if it may have rolled, use whole photos",
+                counted(upright, "close-up"),
+            )
         kinds = [f"{counts[status]} {status}" for status in ("loose", "missing", "unsure", "tight")]
         log.info("%s: %s", counted(counts.total(), "bolt"), ", ".join(kinds))
 
