@@ -1,12 +1,12 @@
 """What the benchmarks share: where things are, and how a whole process is timed."""
 
 import os
-import statistics
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 
 HERE = Path(__file__).parent.resolve()
 WORK = Path(os.environ.get("BENCHMARK_WORK", HERE / "work"))
@@ -64,7 +64,7 @@ def race(commands: dict[str, Command], rounds: int = 3, before: str = "true") ->
             timed(before)
             runs[name].append(timed(command))
     medians = {
-        name: Run(statistics.median(run.seconds for run in own), max(run.megabytes for run in own), own[-1].output)
+        name: replace(own[-1], seconds=median(run.seconds for run in own), megabytes=max(run.megabytes for run in own))
         for name, own in runs.items()
     }
     ours = next(iter(medians.values())).seconds

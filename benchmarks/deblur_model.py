@@ -46,6 +46,7 @@ def print_psnr(name: str, found: str) -> None:
 def restoring(name: str) -> None:
     model = f"{name}-deblur.model"
     timed([INSPECT, "train", "deblur", TRAIN, model, "--val", VAL, "--minutes", options.minutes, *NETWORKS[name]])
+    print(timed([INSPECT, "info", model]).output.decode())
     timed([INSPECT, "deblur", blurred, f"val-{name}.json", "--model", model])
     print_psnr(name, f"val-{name}.json")
 

@@ -1,12 +1,13 @@
-"""`deblur` with no model: its gain on known blur, what it does to sharp pictures, and real blur to look at."""
+"""`deblur`: its gain on known blur, what it does to sharp pictures, and real blur to look at."""
 
 import argparse
 import json
+import sys
 from collections import Counter
 
 import cv2
 import numpy as np
-from common import DATA, INSPECT, WORK, timed
+from common import DATA, HERE, INSPECT, WORK, timed
 
 import inspectcli
 from inspectcli import Header, Record, Stream
@@ -14,14 +15,21 @@ from inspectcli.core.pixels import fitted_size, resize
 from inspectcli.metrics.pictures import psnr
 from inspectcli.ops.blur import kernels, simulate
 
+sys.path.append(str(HERE.parent / "samples"))
+import ropes
+
+ROPES = "synthetic ropes"
 SHARP_SETS = [
     "bolt-pairs/before", "cable-damage/images", "car-parts/val/images", "corrosion-masks/val/images",
     "crackforest/val/images", "insulator-defects/images", "levin/sharp", "lol/reference", "neu-det/images",
-    "real-blur/sharp", "surface-patches/val", "ttpla-sample/train/images",
+    "real-blur/sharp", "surface-patches/val", "ttpla-sample/train/images", ROPES,
 ]  # fmt: skip
 
 
 def spread(folder: str, count: int) -> list[np.ndarray]:
+    if folder == ROPES:
+        rng = np.random.default_rng(options.seed)
+        return [ropes.rope_photo(rng, 960, 720)[0] for _ in range(count)]
     records = list(inspectcli.read(DATA / folder, format="pictures"))
     chosen = np.unique(np.linspace(0, len(records) - 1, count).astype(int))
     return [inspectcli.load_rgb(records[index]) for index in chosen]
@@ -29,7 +37,7 @@ def spread(folder: str, count: int) -> list[np.ndarray]:
 
 def deblurred(pictures: list[np.ndarray]) -> list[Record]:
     records = [Record(str(number), None, *each.shape[1::-1], pixels=each) for number, each in enumerate(pictures)]
-    return list(inspectcli.deblur(Stream(Header(), records)))
+    return list(inspectcli.deblur(Stream(Header(), records), options.model))
 
 
 def actions(records: list[Record]) -> str:
@@ -72,7 +80,7 @@ def synthetic() -> None:
     """Camera noise and JPEG included, as `train deblur` makes them."""
     rng = np.random.default_rng(options.seed)
     folders = ("cable-damage/images", "corrosion-masks/val/images", "insulator-defects/images", "car-parts/val/images")
-    truth = [each for folder in folders for each in spread(folder, max(2, options.count // 8))]
+    truth = [each for folder in (*folders, ROPES) for each in spread(folder, max(2, options.count // 8))]
     truth = [resize(each, *fitted_size(*each.shape[1::-1], min(960, max(each.shape)))) for each in truth]
     for name, make in {
         "smear, 7 to 27 px": lambda: kernels.line(rng.uniform(7, 27), rng.uniform(0, 180)),
@@ -88,7 +96,7 @@ def synthetic() -> None:
 
 def real() -> None:
     for folder in ("real-blur/blurred", "real-blur/no-reference", "rope-frames/sequence"):
-        done = inspectcli.deblur(inspectcli.read(DATA / folder)).collect()
+        done = inspectcli.deblur(inspectcli.read(DATA / folder), options.model).collect()
         inspectcli.write(done, WORK / "looks" / folder)
         print(f"{folder:24} {actions(list(done))}; look at {WORK / 'looks' / folder}", flush=True)
 
@@ -97,6 +105,7 @@ PARTS = {part.__name__: part for part in (levin, sharp, synthetic, real)}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", choices=PARTS)
 parser.add_argument("--count", type=int, default=40, help="pictures of each set")
+parser.add_argument("--model", type=WORK.joinpath, help="from deblur_model.py, for all parts but levin")
 parser.add_argument("--seed", type=int, default=1)
 options = parser.parse_args()
 for part in options.parts or PARTS:
