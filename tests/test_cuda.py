@@ -77,14 +77,18 @@ class StaysOnDevice(TorchDispatchMode):
         return operation(*arguments, **(named or {}))
 
 
+def channels_of(architecture):
+    place = nets.ARCHITECTURES[architecture["name"]]
+    return 2 if place.startswith("pairs:") else 48 if place.endswith("Finisher") else 3
+
+
 @pytest.mark.parametrize("network", load(ROOT / "tests/stored/networks.json"), ids=lambda each: each["layout"])
 def test_every_network_can_be_recorded_as_a_graph(network, monkeypatch):
     """A recording may neither copy from the host nor wait for a value. Tensors on `meta` have no values to give."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     architecture = network["architecture"]
     net = nets.build(architecture, 2).to("meta").eval()
-    channels = 2 if nets.ARCHITECTURES[architecture["name"]].startswith("pairs:") else 3
-    pictures = torch.empty(3, 64, 64, channels, dtype=torch.uint8, device="meta")
+    pictures = torch.empty(3, 64, 64, channels_of(architecture), dtype=torch.uint8, device="meta")
     with torch.no_grad(), StaysOnDevice():
         outputs = net(pictures)
     assert outputs and all(len(output) == 3 for output in outputs)
@@ -94,8 +98,8 @@ def test_every_network_can_be_recorded_as_a_graph(network, monkeypatch):
 @pytest.mark.parametrize("path", sorted((ROOT / "tests/stored").glob("*/*.model")), ids=lambda path: path.name)
 def test_batched_replays_agree_with_the_cpu(path):
     model = inspectcli.load_model(path)
-    side, channels = model.manifest.input_size, 2 if model.manifest.task == "pair" else 3
-    pictures = [np.ascontiguousarray(noise(side, side, seed)[None, ..., :channels]) for seed in range(20)]
+    side, channels = model.manifest.input_size, channels_of(model.manifest.architecture)
+    pictures = [np.tile(noise(side, side, seed), 16)[None, ..., :channels].copy() for seed in range(20)]
     on_cpu, on_card = TorchEngine.of(model, "cpu"), TorchEngine.of(model, "cuda").for_threads(8)
     with ThreadPoolExecutor(8) as pool:
         for picture, outputs in zip(pictures, pool.map(on_card, pictures), strict=True):

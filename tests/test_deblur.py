@@ -171,6 +171,12 @@ def test_a_kernel_that_fits_loosely_digs_no_pits():
     assert free.min() < 80 and held.min() >= 89
 
 
+def test_the_strands_of_a_shaken_rope_are_not_taken_for_the_shake():
+    sharp = ropes.rope_photo(rng := np.random.default_rng(0), 800, 600)[0]
+    before = blurred(sharp, kernels.shake(rng, 18), noise=0.5)
+    assert psnr(sharp, deblurred(before)[0]) > psnr(sharp, before) - 0.5
+
+
 def test_slight_blur_in_a_huge_photo_needs_more_proof():
     doubtful, sure = (Fit("shake", kernels.line(10, 0), match, 1) for match in (0.6, 0.8))
     small, huge = np.empty((1080, 1920), np.uint8), np.empty((3000, 4000), np.uint8)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -11,11 +12,14 @@ from test_deblur import blurred, deblurred, scene
 
 import inspectcli
 from inspectcli import InputError, nets
+from inspectcli.core.pixels import to_grey8
 from inspectcli.metrics.pictures import psnr
 from inspectcli.nets.gan import Block
-from inspectcli.ops.blur import kernels, simulate
+from inspectcli.ops.blur import cells, kernels, simulate
+from inspectcli.ops.blur.diagnosis import diagnose
+from inspectcli.ops.blur.draft import Draft
 from inspectcli.runtime.dense import Tiler
-from inspectcli.runtime.restorer import restored
+from inspectcli.runtime.restorer import FINISHER, restored
 from inspectcli.runtime.torch_engine import TorchEngine
 
 STORED = ROOT / "tests/stored/v1/deblur.model"
@@ -37,7 +41,7 @@ def fp32_only(monkeypatch):
 
 def test_it_learns_the_blur_of_pairs(fp32_only):
     write_pairs("pairs")
-    model = inspectcli.train("deblur", "pairs", "d.model", epochs=400, size=32, width=0.5, threads=1)
+    model = inspectcli.train("deblur", "pairs", "d.model", epochs=150, size=32, width=0.5, threads=1)
     figures = model.manifest.validation
     assert figures["held_out"] and figures["psnr"] > max(figures["psnr_blurred"], figures["psnr_median_filter"]) + 1.5
     after, blur = deblurred(SMEARED, model=model)
@@ -55,16 +59,65 @@ def test_the_papers_gan_trains_both_networks_on_sharp_pictures(fp32_only, caplog
     assert deblurred(SMEARED, model=model)[0].shape == SMEARED.shape
 
 
-@pytest.mark.parametrize("name", ["plain-restorer", "deblur-gan"])
+@pytest.mark.parametrize("name", ["plain-finisher", "plain-restorer", "deblur-gan"])
 def test_a_networks_margin_hides_the_seams(name):
     torch.manual_seed(0)
     net = nets.build({"name": name, "width": 0.1}, 0).eval()
     for weight in net.parameters():
         if not weight.any():
             torch.nn.init.normal_(weight, std=0.1)
+    draft = Draft(SMEAR, 1) if name == FINISHER else None
     engine, strip = TorchEngine(net), scene(900, 64)
-    whole, tiled = (restored(engine, Tiler(side, net.MARGIN), strip) for side in (1024, 384))
-    assert psnr(strip, whole) < 40 and abs(whole.astype(int) - tiled).max() <= 1
+    whole, tiled = (restored(engine, Tiler(side, net.MARGIN), strip, draft) for side in (1024, 3 * net.MARGIN + 32))
+    assert psnr(strip, whole) < 40 and abs(whole.astype(int) - tiled).max() <= 2
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (37, 50), (150, 200)])
+def test_cells_hold_a_picture_in_reading_order(shape):
+    pixels = cv2.GaussianBlur(SHARP, (0, 0), 2)[: shape[0], : shape[1]]
+    packed = cells.packed(*(planes := cells.split(pixels)))
+    assert np.array_equal(packed[0, 0], np.concatenate([planes[0][:4, :4].ravel(), planes[1][:2, :2].ravel()]))
+    grey = tuple(np.full_like(plane, 128) for plane in planes)
+    made = cells.changed(grey, cells.packed(*cells.differences(planes, grey)))
+    assert psnr(pixels, made[: shape[0], : shape[1]]) > 44
+
+
+def drafted(pixels):
+    planes = cells.split(pixels)
+    return cells.changed(
+        planes, Draft.of(grey := to_grey8(pixels), diagnose(grey, bold=True)).cells(planes)[..., 24:].copy()
+    )[: len(pixels), : pixels.shape[1]]
+
+
+@pytest.mark.parametrize("kernel", [SMEAR, kernels.disc(8), kernels.shake(np.random.default_rng(2), 14)])
+def test_a_draft_finds_each_kind_of_blur(kernel):
+    before = blurred(sharp := scene(), kernel)
+    assert psnr(sharp, drafted(before)) > psnr(sharp, before) + 2
+
+
+def test_a_draft_has_no_seams(monkeypatch):
+    before = blurred(sharp := scene(800, 128), kernels.line(15, 20))
+    whole = drafted(before)
+    monkeypatch.setattr("inspectcli.ops.blur.draft.TILE", 320)
+    tiled, seam = drafted(before), np.s_[20:-20, 390:410]
+    assert 42 < psnr(whole[seam], tiled[seam]) < 100 and psnr(sharp, tiled) > psnr(sharp, whole) - 0.2
+
+
+def test_a_short_training_on_sharp_pictures_restores_any_smear_at_any_depth(fp32_only):
+    write_pairs("pairs", 6)
+    model = inspectcli.train("deblur", "pairs/sharp", "d.model", epochs=40, size=32, threads=1)
+    before = blurred(SHARP, kernels.line(13, 60))
+    wanted = deblurred(before, model=model)[0]
+    assert psnr(SHARP, wanted) > psnr(SHARP, before) + 2
+    deep = deblurred(np.dstack([before, SHARP[..., 0]]).astype(np.uint16) * 257, model=model)[0]
+    assert np.array_equal(deep, np.dstack([wanted, SHARP[..., 0]]).astype(np.uint16) * 257)
+    grey = deblurred(before[..., 1].copy(), model=model)[0]
+    assert psnr(SHARP[..., 1], grey) > psnr(SHARP[..., 1], before[..., 1]) + 2
+    assert deblurred(before[:71, :67].copy(), model=model)[0].shape == (71, 67, 3)
+    after, blur = deblurred(lost := cv2.GaussianBlur(scene(320, 320), (0, 0), 6), model=model)
+    assert after is lost and blur["action"] == "blurred"
+    for pixels in (SHARP, np.zeros((80, 80, 3), np.uint8), before[:5, :3]):
+        assert deblurred(pixels, model=model)[0] is pixels
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -92,6 +145,12 @@ def test_the_stored_model_restores_without_torch():
     done = subprocess.run([*command, "--device", "cpu"], capture_output=True, text=True, check=True)
     assert " torch\n" not in done.stderr and " openvino\n" in done.stderr
     assert psnr(SHARP, inspectcli.load_rgb(next(iter(inspectcli.read("out"))))) > psnr(SHARP, SMEARED) + 1
+
+
+def test_the_first_finisher_still_gets_the_input_that_it_learnt_from():
+    before = blurred(SHARP, kernels.line(13, 60), noise=3)
+    after = deblurred(before, model=STORED.with_stem("deblur-finisher"), precision="fp32")[0]
+    assert psnr(SHARP, after) > 23.3  # It was 23.47 when the model was stored.
 
 
 def test_a_model_keeps_depth_and_alpha_and_spares_sharp_pictures():

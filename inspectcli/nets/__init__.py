@@ -17,6 +17,7 @@ ARCHITECTURES = {
     "deeplabv3plus": "deeplab:DeepLab",
     "plain-classifier": "classifier:PlainClassifier",
     "shallow-cnn": "shallow:ShallowCnn",
+    "plain-finisher": "restorer:Finisher",
     "plain-restorer": "restorer:PlainRestorer",
     "deblur-gan": "gan:Generator",
     "plain-pair": "pairs:PlainPair",

@@ -40,6 +40,7 @@ LEAST_SHARE = 0.5
 """A kernel that holds for less of a picture's detail than this is not its blur."""
 LEAST_CHANGE = 0.6
 """A model that moves pixels by fewer grey levels than this, as a root mean square, found nothing to restore."""
+UNTRUSTED = "no kernel can be trusted"
 HUGE = 4_000_000
 
 
@@ -98,7 +99,7 @@ def _classic(kernel: Kernel | None) -> tuple[Method, dict[str, Any], list[Path]]
             if share >= (0.01 if kernel_of else LEAST_SHARE):
                 angle = {} if fit.kind == "defocus" else {"angle": round(kernels.spread(fit.kernel)[2], 1) % 180}
                 return result, _blur(found.extent, "restored", kind=fit.kind, **angle, share=round(share, 2))
-        reason = "the kernel does not fit" if kernel_of or found.fit else "no kernel can be trusted"
+        reason = "the kernel does not fit" if kernel_of or found.fit else UNTRUSTED
         return None, _blur(found.extent, "blurred", reason=reason)
 
     return method, settings, files
@@ -133,25 +134,35 @@ def _digest(parts: Iterable[bytes]) -> str:
 def _learnt(
     model: GivenModel, precision: str | None, device: Device, threads: int
 ) -> tuple[Method, dict[str, Any], list[Path]]:
-    from inspectcli.runtime.restorer import restored
+    from inspectcli.ops.blur.draft import Draft
+    from inspectcli.runtime.restorer import FINISHER, restored
 
     loaded = model_for("deblur", model)
     engine, precision = open_engine(loaded, device, precision, threads)
-    tiler, least = loaded.tiling(Tiler) or Tiler(), loaded.manifest.thresholds.get("blur", 0)
+    tiler, least = loaded.tiling(Tiler) or Tiler(), loaded.manifest.thresholds.get("blur")
+    drafts = loaded.manifest.architecture["name"] == FINISHER
 
     def method(record: Record, threads: int) -> Outcome:
         pixels, scale = load_scaled(record)
-        edges, suspect = diagnosis.glance(grey := to_grey8(pixels, scale))
-        extent = edges.extent if edges else 0
-        if edges and (suspect or extent >= least):
-            result = restored(engine, tiler, pixels, scale, threads)
+        grey = to_grey8(pixels, scale)
+        found = diagnosis.diagnose(grey, bold=True) if drafts else None
+        if extent := found.extent if found and found.fit else _doubtful_extent(grey, least):
+            result = restored(engine, tiler, pixels, Draft.of(grey, found) if found else None, scale, threads)
             if cv2.norm(grey, to_grey8(result, scale)) >= LEAST_CHANGE * grey.size**0.5:
                 return result, _blur(extent, "restored", kind="model")
-        if edges and diagnosis.is_wide(edges, grey):
-            return None, _blur(extent, "blurred", reason="the model changes nothing")
-        return None, _blur(extent, "sharp")
+        if (found := found or diagnosis.diagnose(grey)).blurred:
+            return None, _blur(found.extent, "blurred", reason="the model changes nothing" if extent else UNTRUSTED)
+        return None, _blur(found.extent, "sharp")
 
     return method, named(loaded) | {"precision": precision}, [loaded.path]
+
+
+def _doubtful_extent(grey: np.ndarray, least: float | None) -> float:
+    """The blur's measure if a model with that threshold should try the picture with no kernel, else 0."""
+    if least is None:
+        return 0
+    edges, suspect = diagnosis.glance(grey)
+    return edges.extent if edges and (suspect or edges.extent >= least) else 0
 
 
 def _summed_up(records: Iterable[Record]) -> Iterator[Record]:

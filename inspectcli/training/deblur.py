@@ -20,11 +20,12 @@ from inspectcli.core.stream import Failures, Stream
 from inspectcli.io.model_file import Manifest
 from inspectcli.metrics.pictures import psnr, ssim
 from inspectcli.nets.gan import Discriminator
+from inspectcli.nets.restorer import LIGHT, ZERO
 from inspectcli.ops.blur.diagnosis import glance
 from inspectcli.ops.tiling import STRIDE
 from inspectcli.runtime.dense import Tiler
 from inspectcli.runtime.engines import Engine
-from inspectcli.runtime.restorer import restored
+from inspectcli.runtime.restorer import FINISHER, restored
 from inspectcli.training import job
 from inspectcli.training.blur_data import BLURRED, SHARP, Pair, Tiles, records_of
 from inspectcli.training.data import Dataset, divide
@@ -36,7 +37,7 @@ type Scores = list[tuple[Pair, np.ndarray]]
 """Each validation pair, and what the network makes of it."""
 
 GAN = "deblur-gan"
-WINDOW, LARGEST_WINDOW = 96, 1024
+WINDOW, GAN_WINDOW, LARGEST_WINDOW = 128, 96, 1024
 ADVERSARIAL = 0.1
 """The weight of the adversarial loss beside the content loss, which is in grey levels."""
 CRITIC_RATE = 1e-4
@@ -44,7 +45,7 @@ CRITIC_RATE = 1e-4
 
 class Job(job.Job[Plan, Scores]):
     TASK = "deblur"
-    ARCHITECTURES = ("plain-restorer", GAN)
+    ARCHITECTURES = (FINISHER, GAN)
     PRESETS = {
         "wire-rope": Preset(
             Settings(arch=GAN, epochs=250),
@@ -71,13 +72,16 @@ class Job(job.Job[Plan, Scores]):
 
     @classmethod
     def plan_for(cls, data: Dataset, settings: Settings, earlier: Manifest | None) -> Plan:
-        window = settings.size or (earlier.input_size if earlier else WINDOW)
+        window = settings.size or (earlier.input_size if earlier else GAN_WINDOW if settings.arch == GAN else WINDOW)
         architecture = {"name": settings.arch, "width": settings.width}
         return Plan(architecture=architecture, size=window, window=window, batch=8 if settings.arch == GAN else 16)
 
     def __init__(self, run: job.Run) -> None:
         super().__init__(run)
-        self.tiles = Tiles(self.data.train, self.plan.window, self.seed, self.failures)
+        drafted = self.plan.architecture["name"] == FINISHER
+        self.tiles = Tiles(self.data.train, self.plan.window, self.seed, self.failures, drafted=drafted)
+        if drafted:  # Scaling by contrast leaves 8 bits too coarse, by about 1 dB.
+            self.precisions.remove("int8")
         self.tiler = Tiler(self.net.SIDE, self.net.MARGIN)
         self.critic: nn.Module | None = None
         self._judged: list[tuple[float, Tensor, Tensor]] = []
@@ -96,9 +100,13 @@ class Job(job.Job[Plan, Scores]):
         blurred, sharp = batch
         with self.hardware.autocast():
             (change,) = net(blurred)
-        made = blurred + change.float()
-        # The root keeps a few hard windows from drowning the rest, and follows PSNR more closely than L1 does.
-        content = ((made - sharp).square().mean((1, 2, 3)) + 0.25).sqrt().mean()
+        made = (ZERO if self.tiles.drafted else blurred) + change.float()
+        errors = (made - sharp).square().mean((1, 2))
+        if self.tiles.drafted:
+            # An error in a cell's brightness or in either colour difference shows about as much in R, G and B.
+            # The logarithm is PSNR's: harm to a sharp or plain window counts as much as help to a hard one.
+            return {"content": 4.34 * (errors[:, :LIGHT].mean(1) + 2 * errors[:, LIGHT:].mean(1) + 4).log().mean()}
+        content = (errors.mean(1) + 0.25).sqrt().mean()
         if not self.critic:
             return {"content": content}
         self._judged.append((content.item(), made.detach(), sharp))
@@ -119,27 +127,29 @@ class Job(job.Job[Plan, Scores]):
     def score(self, engine: Engine) -> Scores:
         def run(record: Record) -> tuple[Pair, np.ndarray] | None:
             pair = self.tiles.validation(record)
-            return (pair, restored(engine, self.tiler, pair[0])) if pair else None
+            return (pair, restored(engine, self.tiler, pair.blurred, pair.draft)) if pair else None
 
         if not (results := self.validated(run, lambda _: job.FEWEST_VALIDATED // 10)):
             raise InputError("no validation picture can be read; restore the pictures named above")
         return [result for _, result in results]
 
     def headlines(self, scores: Scores) -> dict[str, float]:
-        return {"psnr": fmean(psnr(sharp, made) for (_, sharp), made in scores)}
+        return {"psnr": fmean(psnr(pair.sharp, made) for pair, made in scores)}
 
     def examples(self) -> Iterator[np.ndarray]:
         return (np.ascontiguousarray(self.tiles.sample(number)[0][None]) for number in range(64))
 
     def describe(self, manifest: Manifest, scores: Scores) -> str:
         figures = self.headlines(scores) | {
-            "ssim": fmean(ssim(sharp, made) or 0 for (_, sharp), made in scores),
-            "psnr_blurred": fmean(psnr(sharp, blurred) for (blurred, sharp), _ in scores),
-            "psnr_median_filter": fmean(psnr(sharp, cv2.medianBlur(blurred, 3)) for (blurred, sharp), _ in scores),
+            "ssim": fmean(ssim(pair.sharp, made) or 0 for pair, made in scores),
+            "psnr_blurred": fmean(psnr(pair.sharp, pair.blurred) for pair, _ in scores),
+            "psnr_median_filter": fmean(psnr(pair.sharp, cv2.medianBlur(pair.blurred, 3)) for pair, _ in scores),
         }
         manifest.validation = figures | {"pictures": len(scores)}
         manifest.tiling, manifest.preprocessing = {"side": self.tiler.side, "margin": self.tiler.margin}, []
-        manifest.thresholds = {"blur": _least_blur(scores)}
+        if not self.tiles.drafted or SHARP in self.data.train[0].attributes:
+            # Of blur of all kinds, the default network learns too little to be of use without a kernel.
+            manifest.thresholds = {"blur": _least_blur(scores)}
         if figures["psnr"] < figures["psnr_blurred"] + 0.1:
             log.warning("the model does not improve the validation pictures; train for longer, or check the pairs")
         return (
@@ -151,6 +161,6 @@ class Job(job.Job[Plan, Scores]):
 def _least_blur(scores: Scores) -> float:
     """The measure under which a picture is passed as sharp. It lets none pass where blurred pictures look sharp at
     a glance, as a moving rope before a still background does."""
-    glances = [glance(to_grey8(blurred)) for (blurred, _), _ in scores]
+    glances = [glance(to_grey8(pair.blurred)) for pair, _ in scores]
     extents = [np.inf if suspect or not edges else edges.extent for edges, suspect in glances]
     return round(min(4.0, 0.9 * float(np.quantile(extents, 0.2, method="lower"))), 2)

@@ -25,7 +25,7 @@ EXIT_SECONDS = 0.8
 def reserve(job: Job[Any, Any]) -> float:
     """The seconds to keep for the last validation and the export."""
     needed = job.validation_seconds + _seconds_for(job, "fp32") + 2 * EXIT_SECONDS
-    faster = _seconds_for(job, "bf16") + _seconds_for(job, "int8")
+    faster = sum(_seconds_for(job, precision) for precision in job.precisions)
     return 1.2 * (needed + faster * (faster < (job.budget.seconds or 0) / 10))
 
 
@@ -58,7 +58,7 @@ def finish(job: Job[Any, Any], path: Path, training: dict[str, Any]) -> tuple[Mo
     headline, exact = next(iter(job.headlines(scores).items()))
     figures, on_card = {"fp32": exact}, job.hardware.cuda and job.hardware.bf16
     native = native_precisions()
-    for precision in [name for name in ("bf16", "int8") if name in native or (on_card and name == "bf16")]:
+    for precision in [name for name in job.precisions if name in native or (on_card and name == "bf16")]:
         if job.budget.left < _seconds_for(job, precision) + EXIT_SECONDS:
             log.info("no time is left to validate %s, so the model will not use it", precision)
             continue

@@ -153,6 +153,8 @@ class Job[P: Plan, S](ABC):
         self.val = [self.data.val[index] for index in np.random.default_rng(self.seed).permutation(len(self.data.val))]
         self.epoch = len(self.data.train)
         """The samples in one pass over the data."""
+        self.precisions = ["bf16", "int8"]
+        """The faster ones that are worth validating."""
         self.shapes = 1
         """How many input shapes validation has the graph compiled for."""
         self.validation_seconds = 0.0

@@ -25,6 +25,8 @@ LARGE = 1500
 """Sharp photos with a longer side than this have wider edges."""
 SURE_SMEAR, SMEAR, DEFOCUS, SHAKE, HINT = 0.62, 0.45, 0.42, 0.44, 0.33
 """The matches with the spectrum that each kind of kernel needs, and the one that is worth a closer look."""
+LONG, LONG_SHAKE = (20, 45), 0.65
+"""Between these lengths a shake comes to need that match: a long one has room for a rope's strands."""
 LEAD = 0.2
 SHARED = 0.17
 """Without this much of the same ripples all over the picture, no shake or defocus is looked for."""
@@ -85,15 +87,16 @@ def is_wide(found: edges.Edges, grey: np.ndarray) -> bool:
     return not everywhere or everywhere.cleanest >= CRISP
 
 
-def diagnose(grey: np.ndarray) -> Diagnosis:
-    """What is wrong with an 8-bit picture, if anything."""
+def diagnose(grey: np.ndarray, *, bold: bool = False) -> Diagnosis:
+    """What is wrong with an 8-bit picture, if anything. A method that can take a wrong smear back may be `bold`."""
     found, suspect = glance(grey)
     if not found:
         return Diagnosis(0)
     if not suspect or min(grey.shape) < SMALLEST_ESTIMATED:
         return Diagnosis(found.extent, is_wide(found, grey))
     spectra, smear = _smear(grey)
-    if (fit := _trusted(grey, found, spectra, smear)) and _worthwhile(fit, grey):
+    fit = _trusted(grey, found, spectra, smear) or (smear if bold and _plausible(smear) else None)
+    if fit and _worthwhile(fit, grey):
         return Diagnosis(kernels.spread(fit.kernel)[0], True, fit, spectra[0].noise)
     likely = smear.depth < 1.3 and found.widest >= CRISP and _worthwhile(smear, grey)
     if likely and (_holds(smear, 0.58, 0.72) or (_holds(smear, 0.4, 0.3) and smear.lead >= LEAD / 2)):
@@ -117,16 +120,6 @@ def given(grey: np.ndarray, kernel: np.ndarray) -> Diagnosis:
     return Diagnosis(kernels.spread(kernel)[0], True, fit, spectra[0].noise)
 
 
-def likeliest(grey: np.ndarray) -> tuple[np.ndarray | None, float]:
-    """The smear or defocus that is worth a try, for a method that can take it back, and the noise."""
-    if min(grey.shape) < SMALLEST_ESTIMATED:
-        return None, 0
-    spectra, smear = _smear(grey)
-    plausible = _holds(smear, SURE_SMEAR, 0.68) or (_holds(smear, 0.4, 0.35) and smear.lead >= LEAD)
-    fit = smear if _sure(smear) else _defocus(spectra, smear) or (smear if plausible and smear.lead > 0.1 else None)
-    return fit and fit.kernel, spectra[0].noise
-
-
 def _smear(grey: np.ndarray) -> tuple[list[Spectrum], Fit]:
     """The best smear, and the spectra that it took to find it."""
     spectra, fits = [], []
@@ -140,6 +133,12 @@ def _smear(grey: np.ndarray) -> tuple[list[Spectrum], Fit]:
 
 def _sure(smear: Fit) -> bool:
     return _holds(smear, SURE_SMEAR, 0.68) and smear.lead >= LEAD
+
+
+def _plausible(smear: Fit) -> bool:
+    return smear.lead > LEAD / 2 and (
+        _holds(smear, SURE_SMEAR, 0.68) or (smear.lead >= LEAD and _holds(smear, 0.4, 0.35))
+    )
 
 
 def _defocus(spectra: list[Spectrum], smear: Fit) -> Fit | None:
@@ -196,5 +195,6 @@ def _shake(grey: np.ndarray, spectra: list[Spectrum], match: float) -> Fit | Non
         return None
     fit = _judged(spectra, "shake", kernel)
     # A shake is a thin trail. A blob would turn any smooth shading into flat patches with hard edges.
-    thin = 1 / np.square(kernel).sum() <= 0.6 * kernels.spread(kernel)[0] ** 2
+    thin = 1 / np.square(kernel).sum() <= 0.6 * (length := kernels.spread(kernel)[0]) ** 2
+    match = max(match, float(np.interp(length, LONG, (SHAKE, LONG_SHAKE))))
     return fit if fit and thin and _holds(fit, match, 0.65) and fit.depth <= 1.6 else None

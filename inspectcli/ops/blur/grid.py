@@ -28,7 +28,11 @@ class Grid:
         self.use(kernel)
 
     def use(self, kernel: np.ndarray) -> None:
-        self.transfer = fft.rfft2(kernels.wrapped(kernel, self.shape))
+        # A kernel has few rows, so a product with their phases is quicker than a transform of all columns.
+        steps = np.arange(len(kernel)) - len(kernel) // 2
+        turns = np.outer(fft.fftfreq(self.shape[0]), -2 * np.pi * steps).astype(np.float32)
+        rows = kernels.wrapped(kernel, (len(kernel), self.shape[1]))[steps]
+        self.transfer = (np.cos(turns) + 1j * np.sin(turns)) @ fft.rfft(rows)
         self.power = self.transfer.real**2 + self.transfer.imag**2
         self._matched: np.ndarray | None = None
 

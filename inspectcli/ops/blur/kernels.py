@@ -59,6 +59,13 @@ def enlarged(kernel: np.ndarray, factor: float) -> np.ndarray:
     return centred(cv2.warpAffine(kernel, matrix, (2 * reach + 1, 2 * reach + 1)))
 
 
+def halved(kernel: np.ndarray) -> np.ndarray:
+    """The same blur in a picture half as large."""
+    padded = np.pad(kernel, 2 + len(kernel) // 2 % 2)
+    tent = np.array([0.5, 1, 0.5])
+    return centred(cv2.sepFilter2D(padded, -1, tent, tent)[::2, ::2])
+
+
 def spread(kernel: np.ndarray) -> tuple[float, float, float]:
     """The length and width in pixels of an even smear with the same second moments, and its angle in degrees."""
     moments = cv2.moments(kernel)

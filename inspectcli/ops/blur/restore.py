@@ -73,6 +73,16 @@ def restore(
     return result, float(restored / whole) if whole else 1.0
 
 
+def without_pits(sharp: np.ndarray, blurred: np.ndarray, kernel: np.ndarray, loose: float) -> np.ndarray:
+    """A `loose` kernel digs black holes beside every glint, and they look like pits in the steel."""
+    if not loose:
+        return sharp
+    trail = (kernel > 0.1 * kernel.max()).astype(np.uint8)
+    darkest, brightest = cv2.erode(blurred, trail), cv2.dilate(blurred, trail)
+    held = cv2.min(cv2.max(sharp, darkest), cv2.addWeighted(brightest, 2, darkest, -1, 0))
+    return cv2.addWeighted(held, loose, sharp, 1 - loose, 0)
+
+
 def _tile(
     shades: np.ndarray, kernel: np.ndarray, noise: float, loose: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -82,10 +92,7 @@ def _tile(
     sharp, misfit = _deconvolved(planes[:1], kernel, noise, WEIGHTS)
     # Nothing is darker than black.
     trust = _trust(misfit[0] ** 2 + 4 * np.minimum(sharp[0] + UNDERSHOOT, 0) ** 2, kernel, noise)
-    if loose:  # Such a kernel digs black holes beside every glint, and they look like pits in the steel.
-        trail = (kernel > 0.1 * kernel.max()).astype(np.uint8)
-        darkest, brightest = cv2.erode(planes[0], trail), cv2.dilate(planes[0], trail)
-        sharp[0] += loose * (sharp[0].clip(darkest, 2 * brightest - darkest) - sharp[0])
+    sharp[0] = without_pits(sharp[0], planes[0], kernel, loose)
     change = (sharp[0] - planes[0]) * trust
     if colour:  # The eye and JPEG both keep little fine colour, so it gets fewer rounds.
         hues = (_deconvolved(planes[1:], kernel, noise, COLOUR_WEIGHTS)[0] - planes[1:]) * trust

@@ -82,7 +82,7 @@ def _windowed(spectrum: np.ndarray, window: np.ndarray) -> np.ndarray:
 
 
 def _power(values: np.ndarray) -> np.ndarray:
-    waves = cv2.dft(values, flags=cv2.DFT_COMPLEX_OUTPUT)
+    waves: np.ndarray = cv2.dft(values, flags=cv2.DFT_COMPLEX_OUTPUT)
     waves *= waves
     return waves[..., 0] + waves[..., 1]
 
