@@ -11,6 +11,7 @@ import steel
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--frames", type=int, default=100)
+parser.add_argument("--pictures", type=int, nargs="*", default=[10, 3000], help="of 96 px, classified whole")
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--prepare", action="store_true", help="only make the frames and the models")
 options = parser.parse_args()
@@ -45,7 +46,7 @@ commands = ways(frames, "student", True) | {"default": ways(frames, "default", T
 commands["ResNet-18 in torch, 5 x 10 blocks"] = peer("timm_classify.py", frames, 5, 10)
 runs = race(commands, options.rounds)
 print("  frames a second:", "; ".join(f"{name} {options.frames / run.seconds:.1f}" for name, run in runs.items()))
-for count in (10, 3000):
+for count in options.pictures:
     patches = repeated("patches", sorted(surface_patches().glob("val/*/*")), count)
     print(f"{count} pictures of 96 px")
     race(

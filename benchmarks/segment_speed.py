@@ -11,6 +11,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=["small", "large", "filter"], choices=["small", "large", "filter"])
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--photos", type=int, default=4, help="how many of 36 MP are segmented beside the peer")
+parser.add_argument("--pictures", type=int, default=500, help="how many small ones are")
 options = parser.parse_args()
 
 
@@ -41,16 +42,15 @@ def beside_the_peer(title: str, folder: str, megapixels: float) -> None:
         "  in a pipe": f"find {folder}/ -type l | {INSPECT} segment --model {cracks} | {INSPECT} convert - found.json",
         "  from Python": [sys.executable, "-c", api],
         "  to a folder of PNGs": [INSPECT, "segment", folder, "segmented/", "--model", cracks],
-        "DeepLabV3+, fp32": peer("deeplab.py", "predict", folder, 2, "fp32"),
-        "DeepLabV3+, bf16": peer("deeplab.py", "predict", folder, 2, "bf16"),
+        "DeepLabV3+": peer("deeplab.py", "predict", folder, 2),
     }
     runs = race(commands, options.rounds, before="rm -rf segmented peer-masks")
     print("  MP/s: " + ", ".join(f"{megapixels / run.seconds:.1f}" for run in runs.values()))
 
 
 if "small" in options.parts:
-    small = repeated("cracks", sorted(DATA.glob("crackforest/*/images/*")), 500)
-    beside_the_peer("500 of crackforest, 480 x 320", str(small), 500 * 0.48 * 0.32)
+    small = repeated("cracks", sorted(DATA.glob("crackforest/*/images/*")), options.pictures)
+    beside_the_peer(f"{options.pictures} of crackforest, 480 x 320", str(small), options.pictures * 0.48 * 0.32)
 if "large" in options.parts:
     large = mosaic("crackforest", 6000, options.photos)
     beside_the_peer("mosaics of crackforest, 6000 x 6000", large, 36 * options.photos)

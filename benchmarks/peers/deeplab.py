@@ -1,7 +1,7 @@
 """segmentation-models-pytorch DeepLabV3+ on a pretrained ResNet-18.
 
 `train SET MINUTES SCALE OUT` learns SET/train, and writes the masks of SET/val's best weights to OUT/masks.
-`predict FOLDER CLASSES PRECISION` writes a mask for each picture, at full resolution, to peer-masks/.
+`predict FOLDER CLASSES` writes a mask for each picture, at full resolution, to peer-masks/.
 """
 
 import shutil
@@ -26,10 +26,10 @@ def network(classes: int) -> torch.nn.Module:
     return smp.DeepLabV3Plus("resnet18", encoder_weights=None, classes=classes).to(memory_format=torch.channels_last)
 
 
-def logits(net: torch.nn.Module, pictures: np.ndarray, bf16: bool = NATIVE_BF16) -> torch.Tensor:
+def logits(net: torch.nn.Module, pictures: np.ndarray) -> torch.Tensor:
     batch = (torch.from_numpy(pictures).permute(0, 3, 1, 2) - MEAN) / DEVIATION
     padded = functional.pad(batch, (0, -batch.shape[3] % 16, 0, -batch.shape[2] % 16))
-    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+    with torch.autocast("cpu", torch.bfloat16, enabled=NATIVE_BF16):
         return net(padded.contiguous(memory_format=torch.channels_last))[
             ..., : batch.shape[2], : batch.shape[3]
         ].float()
@@ -103,7 +103,7 @@ def train(folder: Path, minutes: float, scale: float, out: Path) -> None:
 
 
 @torch.inference_mode()
-def predict(folder: Path, classes: int, precision: str) -> None:
+def predict(folder: Path, classes: int) -> None:
     """Untrained weights run as fast as trained ones. Tiles do not overlap, which spares the peer some work."""
     net = network(classes).eval()
     Path("peer-masks").mkdir(exist_ok=True)
@@ -113,11 +113,11 @@ def predict(folder: Path, classes: int, precision: str) -> None:
         for top in range(0, mask.shape[0], TILE):
             for left in range(0, mask.shape[1], TILE):
                 tile = np.s_[top : top + TILE, left : left + TILE]
-                mask[tile] = logits(net, picture[tile][None], precision == "bf16")[0].max(0).indices
+                mask[tile] = logits(net, picture[tile][None])[0].max(0).indices
         cv2.imwrite(f"peer-masks/{path.stem}.png", mask)
 
 
 if sys.argv[1] == "train":
     train(Path(sys.argv[2]), float(sys.argv[3]), float(sys.argv[4]), Path(sys.argv[5]))
 else:
-    predict(Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
+    predict(Path(sys.argv[2]), int(sys.argv[3]))
