@@ -176,6 +176,8 @@ def _trusted(grey: np.ndarray, found: edges.Edges, spectra: list[Spectrum], smea
     trailed = found.widest >= WIDE or (found.widest >= DOUBTFUL and smear.lead >= 0.05) or smear.lead >= LEAD / 2
     if found.widest >= 2 * unit or (trailed and spectra[0].shared >= SHARED * unit):
         shake = _shake(grey, spectra, SHAKE if found.widest >= WIDE else SHAKE + 0.12)
+        if shake and found.widest < DOUBTFUL and kernels.spread(shake.kernel)[0] > LONG[1]:
+            shake = None  # So long a trail would have widened the edges.
         if shake and not (straight and smear.match + 0.05 > shake.match):
             return shake
     if straight:
