@@ -54,7 +54,7 @@ def restoring(name: str) -> None:
 def detecting() -> None:
     """The second detector learns from every training picture twice: sharp, and smeared as val is."""
     both = f"({INSPECT} convert {TRAIN}; {INSPECT} convert {changed(TRAIN, 'train-blurred.json', smeared)})"
-    training = f"--val {VAL} --minutes {options.detector_minutes}"
+    training = f"--val {VAL} {options.detector}"
     timed(f"{INSPECT} train detect {TRAIN} sharp-detector.model {training}")
     timed(f"{both} | {INSPECT} train detect - blur-detector.model {training}")
     sets = {
@@ -74,7 +74,7 @@ def detecting() -> None:
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", choices=["baselines", "blind", *NETWORKS, "detect"])
 parser.add_argument("--minutes", type=float, default=10)
-parser.add_argument("--detector-minutes", type=float, default=5)
+parser.add_argument("--detector", default="--minutes 5", help="the options of both detectors' training")
 options = parser.parse_args()
 WORK.mkdir(parents=True, exist_ok=True)
 blurred = changed(VAL, "val-blurred.json", smeared)

@@ -17,6 +17,7 @@ inspect train detect more.json rope.model --val val.json --arch yolov3-tiny-se -
   --anchors anchors.json --minutes "$minutes" --width "$width"
 inspect detect val.json --model rope.model --min-score 0.001 | inspect evaluate --truth val.json
 
+# After minutes on a CPU the GAN does little. Without --model, deblur restores these frames far better.
 inspect deblur rope.mp4 --model deblur.model | inspect detect --model rope.model | inspect track --speed 0.5 |
   inspect report - report/
 echo "The defects are listed in $folder/report/index.html." >&2
